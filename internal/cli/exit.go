@@ -1,0 +1,126 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sluicemq/sluice/internal/terminal"
+)
+
+// The exit statuses.
+const (
+	exitDone   = 0
+	exitFailed = 1
+	exitUsage  = 2
+)
+
+// A usageError says that the command line is wrong, whatever the state of the cluster.
+type usageError struct{ error }
+
+func (e usageError) Unwrap() error { return e.error }
+
+// usagef returns an error that ends the program with [exitUsage].
+func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
+
+// runProgram runs root with the process's arguments and returns the exit status. The first SIGINT or SIGTERM
+// ends the command's context, and a second one ends the process.
+func runProgram(root *cobra.Command) int {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	context.AfterFunc(ctx, stop)
+	// With a handler, a write to a closed pipe fails instead of killing the process, so commands clean up.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	return execute(ctx, root, os.Args[1:])
+}
+
+// execute runs the command that args name, prints its error, and returns the exit status.
+func execute(ctx context.Context, root *cobra.Command, args []string) int {
+	root.SilenceErrors, root.SilenceUsage = true, true
+	root.SetArgs(append([]string{}, args...)) // cobra takes nil to mean os.Args
+	root.InitDefaultCompletionCmd(args...)
+	began := false
+	walk(root, func(cmd *cobra.Command) {
+		if !cmd.Runnable() {
+			cmd.Args, cmd.RunE = cobra.ArbitraryArgs, needSubcommand
+		}
+		if run := cmd.RunE; run != nil {
+			cmd.RunE = func(cmd *cobra.Command, args []string) error {
+				began = true
+				return run(cmd, args)
+			}
+		}
+	})
+
+	cmd, err := root.ExecuteContextC(ctx)
+	stderr := root.ErrOrStderr()
+	switch {
+	case err == nil, readerLeft(err):
+		return exitDone
+	case !began, errors.As(err, new(usageError)):
+		printError(stderr, fmt.Errorf("%w\nRun \"%s --help\" for usage", err, cmd.CommandPath()))
+		return exitUsage
+	case ctx.Err() != nil && errors.Is(err, context.Canceled):
+		notef(cmd, "Interrupted.")
+		return exitFailed
+	default:
+		printError(stderr, err)
+		return exitFailed
+	}
+}
+
+// walk visits cmd and every command below it.
+func walk(cmd *cobra.Command, visit func(*cobra.Command)) {
+	visit(cmd)
+	for _, child := range cmd.Commands() {
+		walk(child, visit)
+	}
+}
+
+// needSubcommand runs a command that only holds others. Cobra would answer a mistyped one with help and status 0.
+func needSubcommand(cmd *cobra.Command, args []string) error {
+	if len(args) == 0 {
+		return cmd.Help()
+	}
+	const mostEdits = 2
+	cmd.SuggestionsMinimumDistance = mostEdits
+	if nearest := cmd.SuggestionsFor(args[0]); len(nearest) > 0 {
+		return usagef("%s has no command %q; did you mean %q?", cmd.CommandPath(), args[0], nearest[0])
+	}
+	return usagef("%s has no command %q", cmd.CommandPath(), args[0])
+}
+
+// readerLeft reports whether err only says that the program reading standard output has ended, as head does.
+func readerLeft(err error) bool {
+	var path *fs.PathError
+	return errors.As(err, &path) && path.Path == os.Stdout.Name() && errors.Is(path, syscall.EPIPE)
+}
+
+func printError(w io.Writer, err error) {
+	lines := strings.Split(err.Error(), "\n")
+	for i, line := range lines {
+		lines[i] = terminal.Escape(line)
+	}
+	_, _ = fmt.Fprintln(w, "Error:", strings.Join(lines, "\n"))
+}
+
+// takes checks that a command has exactly the named arguments.
+func takes(names ...string) cobra.PositionalArgs {
+	return func(_ *cobra.Command, args []string) error {
+		switch {
+		case len(args) < len(names):
+			return usagef("%s is missing", names[len(args)])
+		case len(args) > len(names):
+			return usagef("unexpected argument %q", args[len(names)])
+		}
+		return nil
+	}
+}
