@@ -43,3 +43,21 @@ func (t Timestamp) Time() time.Time {
 	}
 	return time.UnixMilli(int64(t))
 }
+
+// TimestampType says whose clock a timestamp comes from.
+type TimestampType int8
+
+const (
+	// CreateTime is the time that the producer gave the record.
+	CreateTime TimestampType = iota
+	// LogAppendTime is the time at which the leader appended it.
+	LogAppendTime
+)
+
+// String returns the type as the setting message.timestamp.type spells it.
+func (t TimestampType) String() string {
+	if t == LogAppendTime {
+		return "LogAppendTime"
+	}
+	return "CreateTime"
+}
