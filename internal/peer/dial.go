@@ -1,0 +1,81 @@
+package peer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"syscall"
+	"time"
+)
+
+const (
+	// probeTimeout bounds Refuses. A port that is silent for this long may belong to a live node.
+	probeTimeout = 250 * time.Millisecond
+	// probeTries bounds the connections that one call of Refuses makes.
+	probeTries = 3
+)
+
+// Dial connects to the node at address (host:port), resolving the host anew. It returns once that node has
+// agreed to speak the protocol, which takes one round trip more than TCP does.
+func (n *Network) Dial(ctx context.Context, protocol Protocol, address string) (net.Conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
+	defer cancel()
+	conn, answer, err := n.greet(ctx, protocol, address)
+	if err != nil {
+		return nil, err
+	}
+	if answer.protocol != protocol {
+		_ = conn.Close()
+		return nil, fmt.Errorf("node %d at %s does not serve %s", answer.node, address, protocol)
+	}
+	return n.established(conn, answer), nil
+}
+
+// Refuses reports whether nothing listens at address, which shows that the process that did has ended.
+// Silence and every other failure give false.
+func (n *Network) Refuses(ctx context.Context, address string) bool {
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	// A dying process may close its streams before its port, which then accepts us and resets. So only an
+	// answer or a refusal settles the question.
+	for range probeTries {
+		conn, _, err := n.greet(ctx, noProtocol, address)
+		if err == nil {
+			_ = conn.Close()
+			return false
+		}
+		if errors.Is(err, syscall.ECONNREFUSED) {
+			return true
+		}
+	}
+	return false
+}
+
+// greet connects and exchanges preambles.
+func (n *Network) greet(ctx context.Context, protocol Protocol, address string) (net.Conn, preamble, error) {
+	conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
+	if err != nil {
+		return nil, preamble{}, err
+	}
+	var answer preamble
+	err = during(ctx, conn, func() (err error) {
+		// TCP can connect a socket to itself when it dials a free port in the ephemeral range.
+		if conn.LocalAddr().String() == conn.RemoteAddr().String() {
+			return syscall.ECONNREFUSED
+		}
+		own := n.preamble(protocol)
+		if err := own.write(conn); err != nil {
+			return err
+		}
+		if answer, err = readPreamble(conn); err != nil {
+			return err
+		}
+		return own.agrees(answer)
+	})
+	if err != nil {
+		_ = conn.Close()
+		return nil, preamble{}, fmt.Errorf("greet peer %s: %w", address, err)
+	}
+	return conn, answer, nil
+}
