@@ -1,0 +1,134 @@
+package wire
+
+import (
+	"slices"
+
+	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/sluicemq/sluice/internal/buffer"
+	sluicev1 "github.com/sluicemq/sluice/proto/sluice/v1"
+	"github.com/sluicemq/sluice/record"
+)
+
+// Field numbers of sluice.v1.FetchResponse and FetchResult.
+const (
+	fetchResults = 1
+
+	resultCursor        = 1
+	resultBatches       = 2
+	resultNext          = 3
+	resultHighWatermark = 4
+	resultStart         = 5
+	resultError         = 6
+	resultTruncation    = 7
+)
+
+// FetchResponse stands in for [sluicev1.FetchResponse] in a stream's SendMsg and RecvMsg. References are
+// treated as in [ProduceRequest].
+type FetchResponse struct {
+	Results []FetchResult
+}
+
+// FetchResult is the next part of one cursor's partition.
+type FetchResult struct {
+	Cursor uint64
+	// Batches is received as one part, or as none if it is empty. To keep that part past the response's
+	// Release, copy the [buffer.Slice] and retain its owner.
+	Batches                    buffer.Chain
+	Next, HighWatermark, Start record.Offset
+	Error                      *sluicev1.Error
+	Truncation                 *sluicev1.Truncation
+}
+
+// Add appends an empty result and returns it. Its chain has the room that an earlier result left.
+func (r *FetchResponse) Add() *FetchResult {
+	n := len(r.Results)
+	r.Results = slices.Grow(r.Results, 1)[:n+1]
+	r.Results[n] = FetchResult{Batches: r.Results[n].Batches[:0]}
+	return &r.Results[n]
+}
+
+// Release drops the references of every result, and empties the response for reuse.
+func (r *FetchResponse) Release() {
+	for i := range r.Results {
+		r.Results[i] = FetchResult{Batches: r.Results[i].Batches.Release()}
+	}
+	r.Results = r.Results[:0]
+}
+
+func (r *FetchResponse) encode(e *encoder) (err error) {
+	for i := range r.Results {
+		result := &r.Results[i]
+		e.item = appendVarint(e.item[:0], resultCursor, result.Cursor)
+		e.item = appendVarint(e.item, resultNext, result.Next)
+		e.item = appendVarint(e.item, resultHighWatermark, result.HighWatermark)
+		e.item = appendVarint(e.item, resultStart, result.Start)
+		if result.Error != nil {
+			if e.item, err = appendMessage(e.item, resultError, result.Error); err != nil {
+				return err
+			}
+		}
+		if result.Truncation != nil {
+			if e.item, err = appendMessage(e.item, resultTruncation, result.Truncation); err != nil {
+				return err
+			}
+		}
+		e.appendItem(fetchResults, resultBatches, result.Batches)
+	}
+	return nil
+}
+
+func appendMessage(dst []byte, n protowire.Number, m proto.Message) ([]byte, error) {
+	return proto.MarshalOptions{}.MarshalAppend(appendLength(dst, n, proto.Size(m)), m)
+}
+
+func (r *FetchResponse) decode(data *buffer.Buffer) error {
+	f := fields{rest: data.Bytes()}
+	for f.next() {
+		if f.isBytes(fetchResults) {
+			if err := r.Add().decode(f.bytes, data); err != nil {
+				return err
+			}
+		}
+	}
+	return f.err
+}
+
+func (r *FetchResult) decode(item []byte, owner *buffer.Buffer) error {
+	var batches []byte
+	f := fields{rest: item}
+	for f.err == nil && f.next() {
+		switch {
+		case f.isVarint(resultCursor):
+			r.Cursor = f.varint
+		case f.isBytes(resultBatches):
+			batches = f.bytes
+		case f.isVarint(resultNext):
+			r.Next = record.Offset(f.varint)
+		case f.isVarint(resultHighWatermark):
+			r.HighWatermark = record.Offset(f.varint)
+		case f.isVarint(resultStart):
+			r.Start = record.Offset(f.varint)
+		case f.isBytes(resultError):
+			f.err = merge(f.bytes, &r.Error)
+		case f.isBytes(resultTruncation):
+			f.err = merge(f.bytes, &r.Truncation)
+		}
+	}
+	if len(batches) > 0 {
+		r.Batches = append(r.Batches, share(batches, owner))
+	}
+	return f.err
+}
+
+// merge decodes a nested message. Protobuf lets one come in several pieces, which add up.
+func merge[M any, P interface {
+	*M
+	proto.Message
+}](data []byte, into *P) error {
+	if *into == nil {
+		*into = new(M)
+	}
+	return proto.UnmarshalOptions{Merge: true}.Unmarshal(data, *into)
+}
