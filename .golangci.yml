@@ -1,0 +1,149 @@
+version: "2"
+
+run:
+  timeout: 10m
+  tests: true
+
+linters:
+  default: standard
+  enable:
+    - bodyclose
+    - copyloopvar
+    - depguard
+    - durationcheck
+    - errorlint
+    - exhaustive
+    - gocritic
+    - intrange
+    - makezero
+    - misspell
+    - nolintlint
+    - predeclared
+    - revive
+    - unconvert
+    - usetesting
+    - wastedassign
+  settings:
+    errcheck:
+      exclude-functions:
+        - fmt.Fprint
+        - fmt.Fprintf
+        - fmt.Fprintln
+    exhaustive:
+      default-signifies-exhaustive: true
+    nolintlint:
+      require-explanation: true
+      require-specific: true
+    revive:
+      rules:
+        - name: context-as-argument
+          arguments:
+            - allowTypesBefore: "*testing.T,testing.TB"
+        - name: error-naming
+        - name: error-return
+        - name: exported
+        - name: indent-error-flow
+        - name: package-comments
+        - name: receiver-naming
+        - name: superfluous-else
+        - name: unreachable-code
+        - name: var-naming
+    # The arrows of docs/architecture.md. Each rule closes the module and opens what the folder may import:
+    # the longest matching prefix wins. The leaves are open to all.
+    depguard:
+      rules:
+        leaves:
+          list-mode: lax
+          files: ["**/errcode/**", "**/record/**", "**/internal/id/**", "**/internal/buffer/**", "**/internal/vfs/**",
+                  "**/internal/wire/**", "**/internal/peer/**", "**/internal/suggest/**", "**/internal/datadir/**",
+                  "**/storage/**", "**/isr/**", "**/metadata/**", "**/membership/**", "!$test"]
+          deny: &module
+            - pkg: github.com/sluicemq/sluice/
+              desc: see the table of packages in docs/architecture.md
+          allow:
+            - &errcode github.com/sluicemq/sluice/errcode
+            - &record github.com/sluicemq/sluice/record
+            - &proto github.com/sluicemq/sluice/proto/
+            - &id github.com/sluicemq/sluice/internal/id
+            - &buffer github.com/sluicemq/sluice/internal/buffer
+            - &vfs github.com/sluicemq/sluice/internal/vfs
+            - &wire github.com/sluicemq/sluice/internal/wire
+            - &peer github.com/sluicemq/sluice/internal/peer
+            - &suggest github.com/sluicemq/sluice/internal/suggest
+            - &datadir github.com/sluicemq/sluice/internal/datadir
+            - github.com/sluicemq/sluice/metadata$
+        client:
+          list-mode: lax
+          files: ["**/client/**", "!$test"]
+          deny: *module
+          allow: [*errcode, *record, *id, *buffer, *wire, *suggest, *vfs,
+                  github.com/sluicemq/sluice/proto/sluice/, github.com/sluicemq/sluice/client]
+        replication:
+          list-mode: lax
+          files: ["**/replication/**", "!$test"]
+          deny: *module
+          allow: [*errcode, *record, *proto, *id, *buffer, *vfs, *peer,
+                  github.com/sluicemq/sluice/storage, github.com/sluicemq/sluice/isr,
+                  github.com/sluicemq/sluice/metadata, github.com/sluicemq/sluice/replication]
+        controller:
+          list-mode: lax
+          files: ["**/controller/**", "!**/cmd/**", "!$test"]
+          deny: *module
+          allow: [*errcode, *record, *proto, *id, *vfs, *wire, *peer, *suggest, *datadir,
+                  github.com/sluicemq/sluice/metadata, github.com/sluicemq/sluice/membership,
+                  github.com/sluicemq/sluice/controller]
+        broker:
+          list-mode: lax
+          files: ["**/broker/**", "!**/cmd/**", "!$test"]
+          deny: *module
+          allow: [*errcode, *record, *proto, *id, *buffer, *vfs, *wire, *peer, *suggest, *datadir,
+                  github.com/sluicemq/sluice/storage, github.com/sluicemq/sluice/isr,
+                  github.com/sluicemq/sluice/metadata, github.com/sluicemq/sluice/membership,
+                  github.com/sluicemq/sluice/replication, github.com/sluicemq/sluice/broker]
+        doors:
+          list-mode: lax
+          files: ["**/api/grpc/**", "**/api/kafka/**", "**/api/http/**", "!$test"]
+          deny: *module
+          allow: [*errcode, *record, *proto, *id, *buffer, *wire, *suggest,
+                  github.com/sluicemq/sluice/broker, github.com/sluicemq/sluice/metadata,
+                  github.com/sluicemq/sluice/api/kafka/]
+        gateway:
+          list-mode: lax
+          files: ["**/api/gateway/**", "!$test"]
+          deny: *module
+          allow: [*errcode, *record, *proto, *id, *buffer, *wire, github.com/sluicemq/sluice/client]
+        commands:
+          list-mode: lax
+          files: ["**/cmd/**", "!$test"]
+          deny: *module
+          allow: [github.com/sluicemq/sluice/internal/cli]
+        rules-do-no-io:
+          list-mode: lax
+          files: ["**/isr/**", "**/metadata/**", "!$test"]
+          deny:
+            - {pkg: os, desc: rules do no I/O}
+            - {pkg: net, desc: rules do no I/O}
+        storage-uses-vfs:
+          list-mode: lax
+          files: ["**/storage/**", "**/replication/**", "!$test"]
+          deny:
+            - {pkg: os$, desc: all disk access goes through internal/vfs}
+        kafka-clients-in-tests-only:
+          list-mode: lax
+          files: ["!$test"]
+          deny:
+            - {pkg: github.com/twmb/franz-go/pkg/kgo, desc: for tests only}
+            - {pkg: github.com/twmb/franz-go/pkg/kadm, desc: for tests only}
+  exclusions:
+    generated: strict
+    presets:
+      - std-error-handling
+
+formatters:
+  enable:
+    - gofmt
+    - goimports
+  settings:
+    goimports:
+      local-prefixes:
+        - github.com/sluicemq/sluice
