@@ -463,7 +463,8 @@ type Truncation struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The client's records from this offset on are gone, and others may have taken their offsets.
 	EndOffset int64 `protobuf:"varint,1,opt,name=end_offset,json=endOffset,proto3" json:"end_offset,omitempty"`
-	// The log's last leader epoch that is not above the client's, or -1.
+	// The log's last leader epoch that is not above the client's, or -1. If it is lower, all that the client
+	// read in the epochs above it is gone too, even before `end_offset`.
 	LeaderEpoch   int32 `protobuf:"varint,2,opt,name=leader_epoch,json=leaderEpoch,proto3" json:"leader_epoch,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

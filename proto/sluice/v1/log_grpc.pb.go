@@ -41,7 +41,8 @@ type LogServiceClient interface {
 	NewProducerID(ctx context.Context, in *NewProducerIDRequest, opts ...grpc.CallOption) (*NewProducerIDResponse, error)
 	// Produce appends batches in the order in which they are sent. Send without waiting for results. Once the
 	// client closes its side, the broker sends the remaining results and ends the stream. If the stream fails,
-	// each batch that has no result may or may not have been written.
+	// each batch that has no result may or may not have been written, with one exception: a broker that is
+	// stopping answers every batch that it took, and then ends the stream with the Error BROKER_NOT_AVAILABLE.
 	Produce(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[ProduceRequest, ProduceResponse], error)
 	// Fetch pushes committed batches as they come, for any number of partitions, up to each one's credit. Once
 	// the client closes its side, the broker sends what it has now and has credit for, and ends the stream.
@@ -127,7 +128,8 @@ type LogServiceServer interface {
 	NewProducerID(context.Context, *NewProducerIDRequest) (*NewProducerIDResponse, error)
 	// Produce appends batches in the order in which they are sent. Send without waiting for results. Once the
 	// client closes its side, the broker sends the remaining results and ends the stream. If the stream fails,
-	// each batch that has no result may or may not have been written.
+	// each batch that has no result may or may not have been written, with one exception: a broker that is
+	// stopping answers every batch that it took, and then ends the stream with the Error BROKER_NOT_AVAILABLE.
 	Produce(grpc.BidiStreamingServer[ProduceRequest, ProduceResponse]) error
 	// Fetch pushes committed batches as they come, for any number of partitions, up to each one's credit. Once
 	// the client closes its side, the broker sends what it has now and has credit for, and ends the stream.
