@@ -187,10 +187,10 @@ type CreateTopicRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Up to 249 ASCII letters, digits, dots, underscores and dashes.
 	Topic string `protobuf:"bytes,1,opt,name=topic,proto3" json:"topic,omitempty"`
-	// The number of partitions. If absent, the broker's default.
-	Partitions *int32 `protobuf:"varint,2,opt,name=partitions,proto3,oneof" json:"partitions,omitempty"`
-	// The number of replicas of each. If absent, the broker's default.
-	Replicas *int32 `protobuf:"varint,3,opt,name=replicas,proto3,oneof" json:"replicas,omitempty"`
+	// The number of partitions. 0 means the broker's default.
+	Partitions int32 `protobuf:"varint,2,opt,name=partitions,proto3" json:"partitions,omitempty"`
+	// The number of replicas of each. 0 means the broker's default.
+	Replicas int32 `protobuf:"varint,3,opt,name=replicas,proto3" json:"replicas,omitempty"`
 	// In place of the two numbers: one entry for each partition.
 	Placement []*Placement `protobuf:"bytes,4,rep,name=placement,proto3" json:"placement,omitempty"`
 	// The topic's own settings, by Kafka's names.
@@ -239,15 +239,15 @@ func (x *CreateTopicRequest) GetTopic() string {
 }
 
 func (x *CreateTopicRequest) GetPartitions() int32 {
-	if x != nil && x.Partitions != nil {
-		return *x.Partitions
+	if x != nil {
+		return x.Partitions
 	}
 	return 0
 }
 
 func (x *CreateTopicRequest) GetReplicas() int32 {
-	if x != nil && x.Replicas != nil {
-		return *x.Replicas
+	if x != nil {
+		return x.Replicas
 	}
 	return 0
 }
@@ -1689,21 +1689,19 @@ const file_sluice_v1_admin_proto_rawDesc = "" +
 	"\n" +
 	"\x15sluice/v1/admin.proto\x12\tsluice.v1\x1a\x15sluice/v1/error.proto\x1a\x18sluice/v1/metadata.proto\"'\n" +
 	"\tPlacement\x12\x1a\n" +
-	"\breplicas\x18\x01 \x03(\x05R\breplicas\"\xdf\x02\n" +
+	"\breplicas\x18\x01 \x03(\x05R\breplicas\"\xb9\x02\n" +
 	"\x12CreateTopicRequest\x12\x14\n" +
-	"\x05topic\x18\x01 \x01(\tR\x05topic\x12#\n" +
+	"\x05topic\x18\x01 \x01(\tR\x05topic\x12\x1e\n" +
 	"\n" +
-	"partitions\x18\x02 \x01(\x05H\x00R\n" +
-	"partitions\x88\x01\x01\x12\x1f\n" +
-	"\breplicas\x18\x03 \x01(\x05H\x01R\breplicas\x88\x01\x01\x122\n" +
+	"partitions\x18\x02 \x01(\x05R\n" +
+	"partitions\x12\x1a\n" +
+	"\breplicas\x18\x03 \x01(\x05R\breplicas\x122\n" +
 	"\tplacement\x18\x04 \x03(\v2\x14.sluice.v1.PlacementR\tplacement\x12G\n" +
 	"\bsettings\x18\x05 \x03(\v2+.sluice.v1.CreateTopicRequest.SettingsEntryR\bsettings\x12\x17\n" +
 	"\adry_run\x18\x06 \x01(\bR\x06dryRun\x1a;\n" +
 	"\rSettingsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\r\n" +
-	"\v_partitionsB\v\n" +
-	"\t_replicas\"W\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"W\n" +
 	"\x13CreateTopicResponse\x12&\n" +
 	"\x05topic\x18\x01 \x01(\v2\x10.sluice.v1.TopicR\x05topic\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x04R\aversion\"\x13\n" +
@@ -1915,7 +1913,6 @@ func file_sluice_v1_admin_proto_init() {
 	}
 	file_sluice_v1_error_proto_init()
 	file_sluice_v1_metadata_proto_init()
-	file_sluice_v1_admin_proto_msgTypes[1].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

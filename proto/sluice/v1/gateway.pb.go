@@ -150,14 +150,20 @@ type Record struct {
 	ValueForm isRecord_ValueForm `protobuf_oneof:"value_form"`
 	// Headers, in order. A name may repeat.
 	Headers []*Header `protobuf:"bytes,5,rep,name=headers,proto3" json:"headers,omitempty"`
-	// In milliseconds since 1970. If Publish is given none, it is the time of the call.
-	TimestampMs *int64 `protobuf:"varint,6,opt,name=timestamp_ms,json=timestampMs,proto3,oneof" json:"timestamp_ms,omitempty"`
-	// The partition. If Publish is given none, the key's murmur2 hash chooses, or without a key the broker does.
-	Partition *int32 `protobuf:"varint,7,opt,name=partition,proto3,oneof" json:"partition,omitempty"`
-	// The offset in the partition. Read sets it, and Publish ignores it.
-	Offset        *int64 `protobuf:"varint,8,opt,name=offset,proto3,oneof" json:"offset,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	// Types that are valid to be assigned to TimestampPresence:
+	//
+	//	*Record_TimestampMs
+	TimestampPresence isRecord_TimestampPresence `protobuf_oneof:"timestamp_presence"`
+	// Types that are valid to be assigned to PartitionPresence:
+	//
+	//	*Record_Partition
+	PartitionPresence isRecord_PartitionPresence `protobuf_oneof:"partition_presence"`
+	// Types that are valid to be assigned to OffsetPresence:
+	//
+	//	*Record_Offset
+	OffsetPresence isRecord_OffsetPresence `protobuf_oneof:"offset_presence"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Record) Reset() {
@@ -247,23 +253,50 @@ func (x *Record) GetHeaders() []*Header {
 	return nil
 }
 
+func (x *Record) GetTimestampPresence() isRecord_TimestampPresence {
+	if x != nil {
+		return x.TimestampPresence
+	}
+	return nil
+}
+
 func (x *Record) GetTimestampMs() int64 {
-	if x != nil && x.TimestampMs != nil {
-		return *x.TimestampMs
+	if x != nil {
+		if x, ok := x.TimestampPresence.(*Record_TimestampMs); ok {
+			return x.TimestampMs
+		}
 	}
 	return 0
+}
+
+func (x *Record) GetPartitionPresence() isRecord_PartitionPresence {
+	if x != nil {
+		return x.PartitionPresence
+	}
+	return nil
 }
 
 func (x *Record) GetPartition() int32 {
-	if x != nil && x.Partition != nil {
-		return *x.Partition
+	if x != nil {
+		if x, ok := x.PartitionPresence.(*Record_Partition); ok {
+			return x.Partition
+		}
 	}
 	return 0
 }
 
+func (x *Record) GetOffsetPresence() isRecord_OffsetPresence {
+	if x != nil {
+		return x.OffsetPresence
+	}
+	return nil
+}
+
 func (x *Record) GetOffset() int64 {
-	if x != nil && x.Offset != nil {
-		return *x.Offset
+	if x != nil {
+		if x, ok := x.OffsetPresence.(*Record_Offset); ok {
+			return x.Offset
+		}
 	}
 	return 0
 }
@@ -303,6 +336,39 @@ type Record_ValueText struct {
 func (*Record_Value) isRecord_ValueForm() {}
 
 func (*Record_ValueText) isRecord_ValueForm() {}
+
+type isRecord_TimestampPresence interface {
+	isRecord_TimestampPresence()
+}
+
+type Record_TimestampMs struct {
+	// In milliseconds since 1970. If Publish is given none, it is the time of the call.
+	TimestampMs int64 `protobuf:"varint,6,opt,name=timestamp_ms,json=timestampMs,proto3,oneof"`
+}
+
+func (*Record_TimestampMs) isRecord_TimestampPresence() {}
+
+type isRecord_PartitionPresence interface {
+	isRecord_PartitionPresence()
+}
+
+type Record_Partition struct {
+	// The partition. If Publish is given none, the key's murmur2 hash chooses, or without a key the broker does.
+	Partition int32 `protobuf:"varint,7,opt,name=partition,proto3,oneof"`
+}
+
+func (*Record_Partition) isRecord_PartitionPresence() {}
+
+type isRecord_OffsetPresence interface {
+	isRecord_OffsetPresence()
+}
+
+type Record_Offset struct {
+	// The offset in the partition. Read sets it, and Publish ignores it.
+	Offset int64 `protobuf:"varint,8,opt,name=offset,proto3,oneof"`
+}
+
+func (*Record_Offset) isRecord_OffsetPresence() {}
 
 // Header is a named value beside a record's own.
 type Header struct {
@@ -692,10 +758,14 @@ type PublishResult struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Whether it was written.
 	Outcome Outcome `protobuf:"varint,1,opt,name=outcome,proto3,enum=sluice.v1.Outcome" json:"outcome,omitempty"`
-	// Its partition, if one was chosen.
-	Partition *int32 `protobuf:"varint,2,opt,name=partition,proto3,oneof" json:"partition,omitempty"`
-	// Its offset, if it was written with acks other than ACKS_NONE.
-	Offset *int64 `protobuf:"varint,3,opt,name=offset,proto3,oneof" json:"offset,omitempty"`
+	// Types that are valid to be assigned to PartitionPresence:
+	//
+	//	*PublishResult_Partition
+	PartitionPresence isPublishResult_PartitionPresence `protobuf_oneof:"partition_presence"`
+	// Types that are valid to be assigned to OffsetPresence:
+	//
+	//	*PublishResult_Offset
+	OffsetPresence isPublishResult_OffsetPresence `protobuf_oneof:"offset_presence"`
 	// Why it failed, if it did.
 	Error         *Error `protobuf:"bytes,4,opt,name=error,proto3" json:"error,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -739,16 +809,34 @@ func (x *PublishResult) GetOutcome() Outcome {
 	return Outcome_OUTCOME_UNSPECIFIED
 }
 
+func (x *PublishResult) GetPartitionPresence() isPublishResult_PartitionPresence {
+	if x != nil {
+		return x.PartitionPresence
+	}
+	return nil
+}
+
 func (x *PublishResult) GetPartition() int32 {
-	if x != nil && x.Partition != nil {
-		return *x.Partition
+	if x != nil {
+		if x, ok := x.PartitionPresence.(*PublishResult_Partition); ok {
+			return x.Partition
+		}
 	}
 	return 0
 }
 
+func (x *PublishResult) GetOffsetPresence() isPublishResult_OffsetPresence {
+	if x != nil {
+		return x.OffsetPresence
+	}
+	return nil
+}
+
 func (x *PublishResult) GetOffset() int64 {
-	if x != nil && x.Offset != nil {
-		return *x.Offset
+	if x != nil {
+		if x, ok := x.OffsetPresence.(*PublishResult_Offset); ok {
+			return x.Offset
+		}
 	}
 	return 0
 }
@@ -759,6 +847,28 @@ func (x *PublishResult) GetError() *Error {
 	}
 	return nil
 }
+
+type isPublishResult_PartitionPresence interface {
+	isPublishResult_PartitionPresence()
+}
+
+type PublishResult_Partition struct {
+	// Its partition, if one was chosen.
+	Partition int32 `protobuf:"varint,2,opt,name=partition,proto3,oneof"`
+}
+
+func (*PublishResult_Partition) isPublishResult_PartitionPresence() {}
+
+type isPublishResult_OffsetPresence interface {
+	isPublishResult_OffsetPresence()
+}
+
+type PublishResult_Offset struct {
+	// Its offset, if it was written with acks other than ACKS_NONE.
+	Offset int64 `protobuf:"varint,3,opt,name=offset,proto3,oneof"`
+}
+
+func (*PublishResult_Offset) isPublishResult_OffsetPresence() {}
 
 // ReadRequest says what to read.
 type ReadRequest struct {
@@ -959,25 +1069,24 @@ var File_sluice_v1_gateway_proto protoreflect.FileDescriptor
 
 const file_sluice_v1_gateway_proto_rawDesc = "" +
 	"\n" +
-	"\x17sluice/v1/gateway.proto\x12\tsluice.v1\x1a\x15sluice/v1/error.proto\x1a\x17sluice/v1/produce.proto\"\xcb\x02\n" +
+	"\x17sluice/v1/gateway.proto\x12\tsluice.v1\x1a\x15sluice/v1/error.proto\x1a\x17sluice/v1/produce.proto\"\xd7\x02\n" +
 	"\x06Record\x12\x12\n" +
 	"\x03key\x18\x01 \x01(\fH\x00R\x03key\x12\x1b\n" +
 	"\bkey_text\x18\x02 \x01(\tH\x00R\akeyText\x12\x16\n" +
 	"\x05value\x18\x03 \x01(\fH\x01R\x05value\x12\x1f\n" +
 	"\n" +
 	"value_text\x18\x04 \x01(\tH\x01R\tvalueText\x12+\n" +
-	"\aheaders\x18\x05 \x03(\v2\x11.sluice.v1.HeaderR\aheaders\x12&\n" +
-	"\ftimestamp_ms\x18\x06 \x01(\x03H\x02R\vtimestampMs\x88\x01\x01\x12!\n" +
-	"\tpartition\x18\a \x01(\x05H\x03R\tpartition\x88\x01\x01\x12\x1b\n" +
-	"\x06offset\x18\b \x01(\x03H\x04R\x06offset\x88\x01\x01B\n" +
+	"\aheaders\x18\x05 \x03(\v2\x11.sluice.v1.HeaderR\aheaders\x12#\n" +
+	"\ftimestamp_ms\x18\x06 \x01(\x03H\x02R\vtimestampMs\x12\x1e\n" +
+	"\tpartition\x18\a \x01(\x05H\x03R\tpartition\x12\x18\n" +
+	"\x06offset\x18\b \x01(\x03H\x04R\x06offsetB\n" +
 	"\n" +
 	"\bkey_formB\f\n" +
 	"\n" +
-	"value_formB\x0f\n" +
-	"\r_timestamp_msB\f\n" +
-	"\n" +
-	"_partitionB\t\n" +
-	"\a_offset\"c\n" +
+	"value_formB\x14\n" +
+	"\x12timestamp_presenceB\x14\n" +
+	"\x12partition_presenceB\x11\n" +
+	"\x0foffset_presence\"c\n" +
 	"\x06Header\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
 	"\x05value\x18\x02 \x01(\fH\x00R\x05value\x12\x1f\n" +
@@ -1000,15 +1109,14 @@ const file_sluice_v1_gateway_proto_rawDesc = "" +
 	"\rallow_partial\x18\x05 \x01(\bR\fallowPartial\"o\n" +
 	"\x0fPublishResponse\x122\n" +
 	"\aresults\x18\x01 \x03(\v2\x18.sluice.v1.PublishResultR\aresults\x12(\n" +
-	"\x04next\x18\x02 \x01(\v2\x14.sluice.v1.PublisherR\x04next\"\xbe\x01\n" +
+	"\x04next\x18\x02 \x01(\v2\x14.sluice.v1.PublisherR\x04next\"\xc8\x01\n" +
 	"\rPublishResult\x12,\n" +
-	"\aoutcome\x18\x01 \x01(\x0e2\x12.sluice.v1.OutcomeR\aoutcome\x12!\n" +
-	"\tpartition\x18\x02 \x01(\x05H\x00R\tpartition\x88\x01\x01\x12\x1b\n" +
-	"\x06offset\x18\x03 \x01(\x03H\x01R\x06offset\x88\x01\x01\x12&\n" +
-	"\x05error\x18\x04 \x01(\v2\x10.sluice.v1.ErrorR\x05errorB\f\n" +
-	"\n" +
-	"_partitionB\t\n" +
-	"\a_offset\"\xda\x02\n" +
+	"\aoutcome\x18\x01 \x01(\x0e2\x12.sluice.v1.OutcomeR\aoutcome\x12\x1e\n" +
+	"\tpartition\x18\x02 \x01(\x05H\x00R\tpartition\x12\x18\n" +
+	"\x06offset\x18\x03 \x01(\x03H\x01R\x06offset\x12&\n" +
+	"\x05error\x18\x04 \x01(\v2\x10.sluice.v1.ErrorR\x05errorB\x14\n" +
+	"\x12partition_presenceB\x11\n" +
+	"\x0foffset_presence\"\xda\x02\n" +
 	"\vReadRequest\x12\x14\n" +
 	"\x05topic\x18\x01 \x01(\tR\x05topic\x12\x1e\n" +
 	"\n" +
@@ -1109,12 +1217,18 @@ func file_sluice_v1_gateway_proto_init() {
 		(*Record_KeyText)(nil),
 		(*Record_Value)(nil),
 		(*Record_ValueText)(nil),
+		(*Record_TimestampMs)(nil),
+		(*Record_Partition)(nil),
+		(*Record_Offset)(nil),
 	}
 	file_sluice_v1_gateway_proto_msgTypes[1].OneofWrappers = []any{
 		(*Header_Value)(nil),
 		(*Header_ValueText)(nil),
 	}
-	file_sluice_v1_gateway_proto_msgTypes[7].OneofWrappers = []any{}
+	file_sluice_v1_gateway_proto_msgTypes[7].OneofWrappers = []any{
+		(*PublishResult_Partition)(nil),
+		(*PublishResult_Offset)(nil),
+	}
 	file_sluice_v1_gateway_proto_msgTypes[8].OneofWrappers = []any{
 		(*ReadRequest_Edge)(nil),
 		(*ReadRequest_Offset)(nil),
