@@ -96,6 +96,7 @@ func TestANodeThatLeftIsDeadUntilItReturnsElsewhere(t *testing.T) {
 	old := bind(t, 101, anyPort).start(t, Controller, a.address)
 	was := old.self()
 	a.await(t, a.self(), was)
+	old.await(t, a.self(), was)
 	_ = old.Close()
 	a.await(t, a.self(), dead(was))
 

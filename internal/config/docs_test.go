@@ -1,0 +1,53 @@
+package config
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/sluicemq/sluice/internal/golden"
+	"github.com/sluicemq/sluice/internal/id"
+	"github.com/sluicemq/sluice/metadata"
+)
+
+const page = "../../docs/settings.md"
+
+func code(text string) string {
+	if text == "" {
+		return "none"
+	}
+	return "`" + strings.ReplaceAll(text, ",", "`, `") + "`"
+}
+
+func nodeTable(roles ...id.Role) string {
+	rows := []string{"| Setting | Default | Allowed | Meaning |", "|---|---|---|---|"}
+	for _, s := range nodeSettings {
+		if fmt.Sprint(s.Roles()) != fmt.Sprint(roles) {
+			continue
+		}
+		defaults := code(s.Defaults[roles[0]])
+		if last := code(s.Defaults[roles[len(roles)-1]]); last != defaults {
+			defaults = fmt.Sprintf("broker: %s<br>controller: %s", defaults, last)
+		}
+		rows = append(rows, fmt.Sprintf("| `%s` | %s | %s | %s |", s.Name, defaults, s.Allowed, s.Doc))
+	}
+	return strings.Join(rows, "\n")
+}
+
+func TestTheSettingsPageIsCurrent(t *testing.T) {
+	golden.Section(t, page, "nodes", nodeTable(id.RoleBroker, id.RoleController))
+	golden.Section(t, page, "brokers", nodeTable(id.RoleBroker))
+	golden.Section(t, page, "controllers", nodeTable(id.RoleController))
+
+	topics := []string{"| Topic setting | Broker setting | Default | Allowed | Meaning |", "|---|---|---|---|---|"}
+	fixed := []string{"| Topic setting | Only value | Why |", "|---|---|---|"}
+	for _, s := range metadata.TopicSettings() {
+		if s.Fixed {
+			fixed = append(fixed, fmt.Sprintf("| `%s` | %s | %s |", s.Name, code(s.Default), s.Doc))
+			continue
+		}
+		topics = append(topics, fmt.Sprintf("| `%s` | %s | %s | %s | %s |", s.Name, code(s.BrokerName), code(s.Default), s.Allowed, s.Doc))
+	}
+	golden.Section(t, page, "topics", strings.Join(topics, "\n"))
+	golden.Section(t, page, "fixed", strings.Join(fixed, "\n"))
+}

@@ -1,0 +1,146 @@
+// Package config holds the one table of node settings, and reads them from files, the environment and flags.
+//
+// Settings keep Kafka's names and meanings wherever Kafka has them. Every value that is given is checked, also
+// one that a later source overrides, and an error says where it was given.
+package config
+
+import (
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/sluicemq/sluice/internal/id"
+	"github.com/sluicemq/sluice/internal/suggest"
+	"github.com/sluicemq/sluice/metadata"
+)
+
+// Node is the settings of one broker or controller, checked and typed.
+type Node struct {
+	Role        id.Role
+	ID          id.Node
+	Dir         string
+	ClusterName string
+	Seeds       []string
+	Listeners   Addresses
+	// Advertised has only the addresses that were given.
+	Advertised Addresses
+	LogLevel   slog.Level
+	LogFormat  string
+	Profiling  bool
+
+	// Of brokers only.
+	Rack              string
+	SessionTimeout    time.Duration
+	ReplicaLagTime    time.Duration
+	DefaultPartitions int32
+	DefaultReplicas   int32
+	AutoCreateTopics  bool
+	// TopicDefaults has the topic defaults that were given, by their topic-level names.
+	TopicDefaults map[string]string
+
+	// Of controllers only.
+	QuorumSize        int
+	RebalanceLeaders  bool
+	RebalanceInterval time.Duration
+
+	// Values lists every setting of the role, in the table's order.
+	Values []Value
+}
+
+// Value is the text that a setting ended up with.
+type Value struct {
+	Setting
+	Text string
+	// Given is false if Text is the default.
+	Given bool
+}
+
+// Resolve returns a node's settings: the defaults, overridden by each assignment in turn.
+func Resolve(role id.Role, given []Assignment) (*Node, error) {
+	n := &Node{Role: role, Listeners: Addresses{}, Advertised: Addresses{}, TopicDefaults: map[string]string{}}
+	for _, s := range Settings() {
+		text, has := s.Defaults[role]
+		if !has {
+			continue
+		}
+		n.Values = append(n.Values, Value{Setting: s, Text: text})
+		if s.TopicName == "" { // topic defaults that nobody gave stay the cluster's to decide
+			if err := s.set(n, text); err != nil {
+				return nil, fmt.Errorf("the default of %s: %w", s.Name, err)
+			}
+		}
+	}
+	for _, a := range given {
+		if err := n.assign(a.Name, strings.TrimSpace(a.Value)); err != nil {
+			return nil, fmt.Errorf("%s: %w", a.Origin, err)
+		}
+	}
+	n.value(Listeners).Text, n.value(AdvertisedListeners).Text = n.Listeners.String(), n.Advertised.String()
+	// A controller that was told of no other runs alone. One that was must not found a cluster by itself.
+	if size := n.value(QuorumSize); size != nil && !size.Given && !n.value(ClusterSeeds).Given {
+		n.QuorumSize, size.Text = 1, "1"
+	}
+	return n, nil
+}
+
+// value returns nil if the node's role lacks the setting.
+func (n *Node) value(name string) *Value {
+	if i := slices.IndexFunc(n.Values, func(v Value) bool { return v.Name == name }); i >= 0 {
+		return &n.Values[i]
+	}
+	return nil
+}
+
+func (n *Node) assign(name, text string) error {
+	s, err := Find(name)
+	if err != nil {
+		return err
+	}
+	value := n.value(name)
+	if value == nil {
+		return fmt.Errorf("%s is not a setting of a %s; give it to the %ss", name, n.Role, s.Roles()[0])
+	}
+	if err := s.set(n, text); err != nil {
+		return fmt.Errorf("%s cannot be %.200q: %w", name, text, err)
+	}
+	value.Text, value.Given = text, true
+	return nil
+}
+
+// Find returns the setting of that name, or an error that gives the name that was probably meant.
+func Find(name string) (Setting, error) {
+	var names []string
+	for _, s := range Settings() {
+		if s.Name == name {
+			return s, nil
+		}
+		names = append(names, s.Name)
+	}
+	if advice, known := kafkaAdvice[name]; known {
+		return Setting{}, fmt.Errorf("%q is not a setting of Sluice; %s", name, advice)
+	}
+	if topic, err := metadata.FindTopicSetting(name); err == nil {
+		if topic.BrokerName == "" {
+			return Setting{}, fmt.Errorf("%q is a setting of topics only", name)
+		}
+		return Setting{}, fmt.Errorf("%q is a topic setting; to give all topics a default, use %q", name, topic.BrokerName)
+	}
+	return Setting{}, fmt.Errorf("%.80q is not a setting; the nearest is %q", name, suggest.Nearest(name, names))
+}
+
+// kafkaAdvice covers names from Kafka's server.properties that Sluice has in another form.
+var kafkaAdvice = map[string]string{
+	"broker.id":                           `use "node.id"`,
+	"log.dir":                             `use "log.dirs"`,
+	"log.retention.hours":                 `use "log.retention.ms"`,
+	"log.retention.minutes":               `use "log.retention.ms"`,
+	"log.roll.hours":                      `use "log.roll.ms"`,
+	"controller.quorum.voters":            `use "cluster.seeds" and "controller.quorum.size"`,
+	"controller.quorum.bootstrap.servers": `use "cluster.seeds"`,
+	"zookeeper.connect":                   `use "cluster.seeds"`,
+	"process.roles":                       `run "sluice broker run" or "sluice controller run"`,
+	"controller.listener.names":           "nodes always use the PEER listener",
+	"inter.broker.listener.name":          "nodes always use the PEER listener",
+}

@@ -1,0 +1,135 @@
+package config
+
+import (
+	"errors"
+	"log/slog"
+	"math"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/sluicemq/sluice/internal/id"
+	"github.com/sluicemq/sluice/internal/peer"
+)
+
+// The names that other packages set or mention.
+const (
+	NodeID              = "node.id"
+	LogDirs             = "log.dirs"
+	ClusterName         = "cluster.name"
+	ClusterSeeds        = "cluster.seeds"
+	Listeners           = "listeners"
+	AdvertisedListeners = "advertised.listeners"
+	QuorumSize          = "controller.quorum.size"
+	AutoCreateTopics    = "auto.create.topics.enable"
+	DefaultReplicas     = "default.replication.factor"
+)
+
+const maxRack = 255
+
+var logLevels = map[string]slog.Level{
+	"debug": slog.LevelDebug, "info": slog.LevelInfo, "warn": slog.LevelWarn, "error": slog.LevelError,
+}
+
+var nodeSettings = []Setting{
+	Setting{
+		Name: NodeID, Defaults: Defaults{id.RoleBroker: "1", id.RoleController: "101"},
+		Doc: "The node's id. No two nodes of a cluster share one, whatever their roles.",
+	}.integer(0, math.MaxInt32, func(n *Node, v int64) { n.ID = id.Node(v) }),
+	Setting{
+		Name: LogDirs, Defaults: Defaults{id.RoleBroker: ".sluice/broker", id.RoleController: ".sluice/controller"},
+		Doc: "The node's data folder. It is made if it is missing, and then belongs to this node for good.",
+	}.parsed("the path of one folder", setDir),
+	Setting{
+		Name: ClusterName, Defaults: both("sluice"),
+		Doc: "Nodes talk only to nodes with the same name, which keeps neighbouring clusters apart. It is not a secret.",
+	}.text(1, peer.MaxClusterName, func(n *Node, v string) { n.ClusterName = v }),
+	Setting{
+		Name: ClusterSeeds, Defaults: both("127.0.0.1:7191"),
+		Doc: "The PEER addresses of some nodes, usually the controllers, through which this one finds the rest. " +
+			"Names are resolved at each try, one name may stand for many nodes, and the list may hold the node itself.",
+	}.parsed("a comma-separated list of host:port", setSeeds),
+	Setting{
+		Name: Listeners, Defaults: Defaults{
+			id.RoleBroker:     "GRPC://127.0.0.1:7071,KAFKA://127.0.0.1:9092,PEER://127.0.0.1:7091,HTTP://127.0.0.1:7081",
+			id.RoleController: "PEER://127.0.0.1:7191,HTTP://127.0.0.1:7181",
+		},
+		Doc: "The addresses to bind. A listener that is left out keeps its default. An empty host means every interface.",
+	}.parsed(listenerList, setListeners),
+	Setting{
+		Name: AdvertisedListeners, Defaults: both(""),
+		Doc: "The addresses at which clients and peers reach the listeners. One that is left out is the bound address, " +
+			"with the machine's host name if it is bound to every interface.",
+	}.parsed(listenerList, setAdvertised),
+	Setting{
+		Name: "logger.level", Defaults: both("info"),
+		Doc: "The least important messages that the node writes to standard error.",
+	}.oneOf([]string{"debug", "info", "warn", "error"}, func(n *Node, v string) { n.LogLevel = logLevels[v] }),
+	Setting{
+		Name: "logger.format", Defaults: both("text"),
+		Doc: "Whether messages are written as key=value text, or as one JSON object a line.",
+	}.oneOf([]string{"text", "json"}, func(n *Node, v string) { n.LogFormat = v }),
+	Setting{
+		Name: "http.pprof.enable", Defaults: both("false"),
+		Doc: "Serve Go's profiles under /debug/pprof/, to anyone who can reach the HTTP listener.",
+	}.boolean(func(n *Node, v bool) { n.Profiling = v }),
+
+	Setting{
+		Name: "broker.rack", Defaults: brokers(""),
+		Doc: "The broker's rack or zone. A partition's replicas are spread over racks.",
+	}.text(0, maxRack, func(n *Node, v string) { n.Rack = v }),
+	Setting{
+		Name: "broker.session.timeout.ms", Defaults: brokers("3000"),
+		Doc: "A broker that the controller has not heard from for this long loses its partitions. " +
+			"A process that has ended is noticed at once, whatever this is.",
+	}.milliseconds(100*time.Millisecond, time.Hour, func(n *Node, v time.Duration) { n.SessionTimeout = v }),
+	Setting{
+		Name: "replica.lag.time.max.ms", Defaults: brokers("10000"),
+		Doc: "A follower that has lacked a record for this long leaves the ISR.",
+	}.milliseconds(100*time.Millisecond, time.Hour, func(n *Node, v time.Duration) { n.ReplicaLagTime = v }),
+	Setting{
+		Name: "num.partitions", Defaults: brokers("1"),
+		Doc: "The partitions of a topic that is created without a count.",
+	}.integer(1, math.MaxInt32, func(n *Node, v int64) { n.DefaultPartitions = int32(v) }),
+	Setting{
+		Name: DefaultReplicas, Defaults: brokers("3"),
+		Doc: "The replicas of a topic that is created without a count.",
+	}.integer(1, math.MaxInt16, func(n *Node, v int64) { n.DefaultReplicas = int32(v) }),
+	Setting{
+		Name: AutoCreateTopics, Defaults: brokers("false"),
+		Doc: "Create a topic when a client first asks for it. It is on in sluice dev.",
+	}.boolean(func(n *Node, v bool) { n.AutoCreateTopics = v }),
+
+	Setting{
+		Name: QuorumSize, Defaults: controllers("3"),
+		Doc: "How many controllers the cluster has. A new cluster forms once that many have found each other, " +
+			"so give each the same value. Three survive the loss of one, and five the loss of two. " +
+			"The default is 1 if cluster.seeds is not given.",
+	}.oneOf([]string{"1", "3", "5"}, func(n *Node, v string) { n.QuorumSize, _ = strconv.Atoi(v) }),
+	Setting{
+		Name: "auto.leader.rebalance.enable", Defaults: controllers("true"),
+		Doc: "Return each partition to its preferred replica, the first in its list, once that is in sync.",
+	}.boolean(func(n *Node, v bool) { n.RebalanceLeaders = v }),
+	Setting{
+		Name: "leader.imbalance.check.interval.seconds", Defaults: controllers("5"),
+		Doc: "How often the controller looks for such partitions.",
+	}.integer(1, math.MaxInt32, func(n *Node, v int64) { n.RebalanceInterval = time.Duration(v) * time.Second }),
+}
+
+func setDir(n *Node, text string) error {
+	if text == "" || strings.Contains(text, ",") {
+		return errors.New("it must be the path of exactly one folder")
+	}
+	n.Dir = text
+	// Neither a file nor the middle of a flag has passed a shell, which would have done this.
+	if rest, found := strings.CutPrefix(text, "~/"); found {
+		home, err := os.UserHomeDir()
+		if err != nil {
+			return err
+		}
+		n.Dir = filepath.Join(home, rest)
+	}
+	return checkPlain(text)
+}
