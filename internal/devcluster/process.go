@@ -1,0 +1,145 @@
+package devcluster
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"os/exec"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/sluicemq/sluice/internal/config"
+)
+
+const (
+	livePath  = "/livez"
+	readyPath = "/readyz"
+
+	// startTimeout is how long a node has to become ready, recovery of its logs included.
+	startTimeout = 2 * time.Minute
+	pollInterval = 20 * time.Millisecond
+	// An error quotes at most the last quotedLines lines within the last quotedBytes of a node's output.
+	quotedLines = 5
+	quotedBytes = 4096
+)
+
+// process is one run of a node.
+type process struct {
+	place     place
+	node      Node // as it was before this run: for its name, addresses and paths
+	cmd       *exec.Cmd
+	logOffset int64         // where this run's output begins
+	ended     chan struct{} // closed once the process is reaped and noted as down
+	// suspending orders pauses and resumptions, since a pause waits for a state that a resumption ends.
+	suspending sync.Mutex
+
+	state State // guarded by the cluster's mu
+}
+
+// spawn starts a process whose output goes to the node's log, and calls ended once it has been reaped.
+func spawn(binary string, arguments []string, place place, node Node, ended func(*process)) (*process, error) {
+	log, err := os.OpenFile(node.Log, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o644)
+	if err != nil {
+		return nil, fmt.Errorf("cannot start %s: %w", node, err)
+	}
+	defer log.Close()
+	p := &process{place: place, node: node, cmd: exec.Command(binary, arguments...), ended: make(chan struct{})}
+	p.logOffset, _ = log.Seek(0, io.SeekEnd)
+	p.cmd.Stdout, p.cmd.Stderr, p.cmd.SysProcAttr = log, log, childAttributes()
+	// A variable would reach both roles, and one of them may not have the setting.
+	p.cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, config.EnvironmentPrefix) })
+
+	started := make(chan error)
+	go func() {
+		// Linux sends the parent-death signal when the thread that started the child ends, so keep that thread.
+		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
+		err := p.cmd.Start()
+		started <- err
+		if err == nil {
+			_ = p.cmd.Wait() // ProcessState tells how it ended
+			ended(p)
+		}
+	}()
+	if err := <-started; err != nil {
+		return nil, fmt.Errorf("cannot start %s: %w", node, err)
+	}
+	return p, nil
+}
+
+// signal does nothing once the process has been reaped, so it cannot reach a later owner of the pid.
+func (p *process) signal(signal syscall.Signal) { _ = p.cmd.Process.Signal(signal) }
+
+func (p *process) hasEnded() bool {
+	select {
+	case <-p.ended:
+		return true
+	default:
+		return false
+	}
+}
+
+func (p *process) awaitEnd(ctx context.Context) error {
+	select {
+	case <-p.ended:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// await polls one of the node's health checks until it passes.
+func (p *process) await(ctx context.Context, path string) error {
+	limited, cancel := context.WithTimeout(ctx, startTimeout)
+	defer cancel()
+	for !passes(limited, "http://"+p.node.HTTP+path) {
+		select {
+		case <-time.After(pollInterval):
+		case <-p.ended:
+			return p.failure()
+		case <-limited.Done():
+			if ctx.Err() != nil {
+				return fmt.Errorf("waiting for %s: %w", p.node, ctx.Err())
+			}
+			return fmt.Errorf("%s is not ready after %s. %s", p.node, startTimeout, p.lastWords())
+		}
+	}
+	return nil
+}
+
+func passes(ctx context.Context, url string) bool {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+	if err != nil {
+		return false
+	}
+	response, err := (&http.Transport{DisableKeepAlives: true}).RoundTrip(request)
+	if err != nil {
+		return false
+	}
+	_ = response.Body.Close()
+	return response.StatusCode == http.StatusOK
+}
+
+// failure explains a process that has ended.
+func (p *process) failure() error {
+	return fmt.Errorf("%s ended (%s). %s", p.node, p.cmd.ProcessState, p.lastWords())
+}
+
+func (p *process) lastWords() string {
+	log, err := os.Open(p.node.Log)
+	if err != nil {
+		return err.Error()
+	}
+	defer log.Close()
+	size, _ := log.Seek(0, io.SeekEnd)
+	tail, _ := io.ReadAll(io.NewSectionReader(log, max(p.logOffset, size-quotedBytes), quotedBytes))
+	lines := strings.Split(strings.TrimSpace(string(tail)), "\n")
+	lines = lines[max(0, len(lines)-quotedLines):]
+	return fmt.Sprintf("The end of %s:\n  %s", p.node.Log, strings.Join(lines, "\n  "))
+}
