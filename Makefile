@@ -1,0 +1,48 @@
+# `make run` and `make test` need only Go. The other tools are built from tools/go.mod on first use.
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
+LDFLAGS := -X github.com/sluicemq/sluice/internal/cli.version=$(VERSION)
+TOOLS   := $(CURDIR)/bin/tools
+
+.PHONY: run test race lint build proto docs bench clean
+
+run: build ## Start the local cluster
+	@exec bin/sluice dev
+
+test: ## Run every test, those with real processes too
+	go test -timeout 15m ./...
+
+race: ## Run the tests under the race detector, which needs a C compiler
+	go test -race -timeout 15m ./...
+
+lint: $(TOOLS)/golangci-lint $(TOOLS)/buf ## Check Go and protobuf sources
+	go vet ./...
+	$(TOOLS)/golangci-lint run ./...
+	$(TOOLS)/buf lint
+
+build: ## Build the three programs into bin/
+	CGO_ENABLED=0 go build -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
+
+proto: $(TOOLS)/buf $(TOOLS)/protoc-gen-go $(TOOLS)/protoc-gen-go-grpc ## Generate Go from proto/
+	$(TOOLS)/buf generate
+
+docs: ## Generate the reference pages from the tables in the code
+	UPDATE_DOCS=1 go test -count=1 $$(grep -rl --include='*_test.go' 'internal/golden"' . | xargs -n 1 dirname | sort -u)
+
+bench: build ## Measure a throw-away cluster
+	scripts/bench bin/sluice
+
+clean:
+	rm -rf bin dist
+
+$(TOOLS)/golangci-lint: tools/go.mod
+	GOBIN=$(TOOLS) go -C tools install github.com/golangci/golangci-lint/v2/cmd/golangci-lint
+
+$(TOOLS)/buf: tools/go.mod
+	GOBIN=$(TOOLS) go -C tools install github.com/bufbuild/buf/cmd/buf
+
+$(TOOLS)/protoc-gen-go-grpc: tools/go.mod
+	GOBIN=$(TOOLS) go -C tools install google.golang.org/grpc/cmd/protoc-gen-go-grpc
+
+# From the main module, so that the generator matches the library that its output runs on.
+$(TOOLS)/protoc-gen-go: go.mod
+	GOBIN=$(TOOLS) go install google.golang.org/protobuf/cmd/protoc-gen-go

@@ -1,0 +1,58 @@
+package broker
+
+import (
+	"log/slog"
+	"time"
+
+	"github.com/sluicemq/sluice/internal/datadir"
+	"github.com/sluicemq/sluice/internal/id"
+	"github.com/sluicemq/sluice/internal/peer"
+	"github.com/sluicemq/sluice/internal/vfs"
+	"github.com/sluicemq/sluice/membership"
+)
+
+// Config is what a broker needs. Every field must be set but Rack, TopicDefaults and Settings.
+type Config struct {
+	Node    id.Node
+	FS      vfs.FS
+	Dir     *datadir.Dir
+	Network *peer.Network
+	Gossip  *membership.Gossip
+	Logger  *slog.Logger
+
+	// The advertised addresses, as host:port.
+	PeerAddress, GRPCAddress, KafkaAddress, HTTPAddress string
+	Rack                                                string
+
+	// TopicDefaults holds the topic settings that the node's settings give explicitly, by topic-level name.
+	TopicDefaults map[string]string
+	// DefaultPartitions and DefaultReplicas are for a new topic that names none. With DefaultReplicas 0,
+	// it gets three replicas, or one on each broker if there are fewer.
+	DefaultPartitions, DefaultReplicas int32
+	AutoCreateTopics                   bool
+
+	// SessionTimeout is how long the broker may be silent before it is fenced.
+	SessionTimeout time.Duration
+	// MaxLag is how long a follower may lack a write and stay in the ISR.
+	MaxLag time.Duration
+	// DiskTimeout is how long one read, write or sync may take before the broker hands its partitions over.
+	DiskTimeout time.Duration
+	// CheckpointInterval bounds the part of a log that recovery must read after a crash.
+	CheckpointInterval time.Duration
+	// TailBytes bounds the memory that holds the newest batches.
+	TailBytes int64
+	// ScrubBytesPerSecond is the pace of the background check of stored batches. 0 turns it off.
+	ScrubBytesPerSecond int
+	// MaxOpenFiles bounds the log files that are open at once.
+	MaxOpenFiles int
+
+	// Settings is shown to clients that ask for the broker's settings.
+	Settings []Setting
+}
+
+// Setting is one of the node's own settings.
+type Setting struct {
+	Name, Value, Doc string
+	// Default is set if nobody gave the value.
+	Default bool
+}

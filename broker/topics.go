@@ -1,0 +1,192 @@
+package broker
+
+import (
+	"context"
+	"errors"
+	"time"
+	"unicode/utf8"
+
+	"github.com/sluicemq/sluice/errcode"
+	"github.com/sluicemq/sluice/internal/id"
+	"github.com/sluicemq/sluice/metadata"
+	clusterv1 "github.com/sluicemq/sluice/proto/cluster/v1"
+)
+
+const (
+	// changeTimeout is the longest that an administrative change takes, whatever its context says.
+	changeTimeout = time.Minute
+	// usualReplicas is how many replicas a topic gets if nobody says, and the cluster is large enough.
+	usualReplicas = 3
+)
+
+// UseDefault asks for the broker's default as a new topic's number of partitions or replicas.
+const UseDefault = -1
+
+// NewTopic describes a topic to create.
+type NewTopic struct {
+	Name                 string
+	Partitions, Replicas int32
+	// Placement, if given, lists each partition's replicas, and both numbers must be [UseDefault].
+	Placement [][]id.Node
+	Settings  map[string]string
+	// ValidateOnly makes every check and creates nothing.
+	ValidateOnly bool
+}
+
+// CreateTopic creates a topic. With ValidateOnly it returns the topic as it would be, with a zero id and
+// with partitions that tell only their number of replicas.
+func (b *Broker) CreateTopic(ctx context.Context, t NewTopic) (*metadata.Topic, error) {
+	topic := id.New[id.Topic]()
+	create := &clusterv1.CreateTopic{TopicId: topic.Bytes(), Name: t.Name, Placement: replicaLists(t.Placement), Settings: t.Settings}
+	if err := metadata.CheckTopicName(t.Name); err != nil {
+		return nil, err
+	}
+	if err := metadata.CheckTopicSettings(t.Settings); err != nil {
+		return nil, err
+	}
+	if len(t.Placement) == 0 {
+		create.Partitions, create.Replicas = b.withDefaults(t.Partitions, t.Replicas)
+	} else if t.Partitions != UseDefault || t.Replicas != UseDefault {
+		return nil, errcode.New(errcode.InvalidRequest, "give either a placement or the numbers of partitions and replicas, not both")
+	}
+	_, err := b.change(ctx, &clusterv1.ChangeRequest{ValidateOnly: t.ValidateOnly, Change: &clusterv1.ChangeRequest_CreateTopic{CreateTopic: create}})
+	if err != nil {
+		return nil, err
+	}
+	if t.ValidateOnly {
+		return b.sketch(create), nil
+	}
+	if created := b.Image().TopicByID(topic); created != nil {
+		return created, nil
+	}
+	return nil, errcode.New(errcode.UnknownTopicOrPartition, "%s was deleted as soon as it was created", t.Name)
+}
+
+func (b *Broker) withDefaults(partitions, replicas int32) (int32, int32) {
+	if partitions == UseDefault {
+		partitions = b.config.DefaultPartitions
+	}
+	if replicas == UseDefault {
+		replicas = b.config.DefaultReplicas
+		if replicas == 0 {
+			replicas = int32(min(usualReplicas, max(len(b.Image().Brokers()), 1)))
+		}
+	}
+	return partitions, replicas
+}
+
+// sketch returns the topic that a valid request would make, but for its id and its placement.
+func (b *Broker) sketch(create *clusterv1.CreateTopic) *metadata.Topic {
+	partitions, replicas := int(create.GetPartitions()), int(create.GetReplicas())
+	if placement := create.GetPlacement(); len(placement) > 0 {
+		partitions, replicas = len(placement), len(placement[0].GetNodes())
+	}
+	edit := b.Image().Edit()
+	edit.PutTopic(id.Topic{}, create.GetName(), create.GetSettings())
+	topic := *edit.TopicByID(id.Topic{})
+	partition := &metadata.Partition{Replicas: make([]id.Node, replicas), Leader: id.NoNode, MinISR: topic.Config.MinISR(replicas)}
+	for range partitions {
+		topic.Partitions = append(topic.Partitions, partition)
+	}
+	return &topic
+}
+
+// AutoCreate returns the topic of that name, and first creates it if the broker's settings allow that.
+func (b *Broker) AutoCreate(ctx context.Context, name string) (*metadata.Topic, error) {
+	exists := func(image *metadata.Image) bool { return image.Topic(name) != nil }
+	if !exists(b.Image()) && b.config.AutoCreateTopics {
+		topic, err := b.CreateTopic(ctx, NewTopic{Name: name, Partitions: UseDefault, Replicas: UseDefault})
+		if !errors.Is(err, errcode.TopicAlreadyExists) {
+			return topic, err
+		}
+		ctx, cancel := context.WithTimeout(ctx, b.config.SessionTimeout)
+		defer cancel()
+		b.awaitImage(ctx, exists) // somebody else was quicker
+	}
+	if topic := b.Image().Topic(name); topic != nil {
+		return topic, nil
+	}
+	return nil, errcode.New(errcode.UnknownTopicOrPartition, "there is no topic %q", name)
+}
+
+// DeleteTopic deletes a topic and its records.
+func (b *Broker) DeleteTopic(ctx context.Context, topic id.Topic) error {
+	_, err := b.change(ctx, &clusterv1.ChangeRequest{Change: &clusterv1.ChangeRequest_DeleteTopic{
+		DeleteTopic: &clusterv1.DeleteTopic{TopicId: topic.Bytes()},
+	}})
+	return err
+}
+
+// GrowTopic adds partitions up to total. The placement is optional, and has a list for each new partition.
+func (b *Broker) GrowTopic(ctx context.Context, topic id.Topic, total int32, placement [][]id.Node, validateOnly bool) error {
+	_, err := b.change(ctx, &clusterv1.ChangeRequest{ValidateOnly: validateOnly, Change: &clusterv1.ChangeRequest_GrowTopic{
+		GrowTopic: &clusterv1.GrowTopic{TopicId: topic.Bytes(), Partitions: total, Placement: replicaLists(placement)},
+	}})
+	return err
+}
+
+// SettingOp is what an edit does to a setting.
+type SettingOp int8
+
+// Append and Subtract are for settings that are lists.
+const (
+	Set      = SettingOp(clusterv1.SettingEdit_OP_SET)
+	Reset    = SettingOp(clusterv1.SettingEdit_OP_RESET)
+	Append   = SettingOp(clusterv1.SettingEdit_OP_APPEND)
+	Subtract = SettingOp(clusterv1.SettingEdit_OP_SUBTRACT)
+)
+
+// SettingEdit changes one of a topic's settings.
+type SettingEdit struct {
+	Op         SettingOp
+	Key, Value string
+}
+
+// SettingsChange is edits that are made together or not at all.
+type SettingsChange struct {
+	// Replace first resets every setting that the topic has.
+	Replace      bool
+	ValidateOnly bool
+	Edits        []SettingEdit
+}
+
+// ConfigureTopic changes a topic's own settings.
+func (b *Broker) ConfigureTopic(ctx context.Context, topic id.Topic, change SettingsChange) error {
+	configure := &clusterv1.ConfigureTopic{TopicId: topic.Bytes(), Replace: change.Replace}
+	for _, e := range change.Edits {
+		if !utf8.ValidString(e.Key) || !utf8.ValidString(e.Value) {
+			return errcode.New(errcode.InvalidConfig, "the setting %.100q or its value is not UTF-8", e.Key)
+		}
+		configure.Edits = append(configure.Edits, &clusterv1.SettingEdit{Op: clusterv1.SettingEdit_Op(e.Op), Key: e.Key, Value: e.Value})
+	}
+	_, err := b.change(ctx, &clusterv1.ChangeRequest{
+		ValidateOnly: change.ValidateOnly, Change: &clusterv1.ChangeRequest_ConfigureTopic{ConfigureTopic: configure},
+	})
+	return err
+}
+
+// change has the controller make a change, and waits until this broker's image has it.
+func (b *Broker) change(ctx context.Context, req *clusterv1.ChangeRequest) (*clusterv1.ChangeResponse, error) {
+	ctx, cancel := context.WithTimeout(ctx, changeTimeout)
+	defer cancel()
+	resp, err := b.link.Change(ctx, req)
+	if err != nil || req.GetValidateOnly() {
+		return resp, err
+	}
+	version := id.ImageVersion(resp.GetImageVersion())
+	if !b.awaitImage(ctx, func(image *metadata.Image) bool { return image.Version() >= version }) {
+		return nil, errcode.New(errcode.RequestTimedOut, "the change was made, but broker %d has not caught up with it yet", b.ID())
+	}
+	return resp, nil
+}
+
+func replicaLists(placement [][]id.Node) (lists []*clusterv1.ReplicaList) {
+	for _, nodes := range placement {
+		list := &clusterv1.ReplicaList{}
+		for _, node := range nodes {
+			list.Nodes = append(list.Nodes, int32(node))
+		}
+		lists = append(lists, list)
+	}
+	return lists
+}

@@ -1,0 +1,130 @@
+package replication
+
+import (
+	"errors"
+	"path"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/sluicemq/sluice/errcode"
+	"github.com/sluicemq/sluice/internal/id"
+	"github.com/sluicemq/sluice/internal/vfs"
+	"github.com/sluicemq/sluice/storage"
+)
+
+// flipLastByte damages a broker's last batch, and lets its scrub find that.
+func (c *cluster) flipLastByte(node id.Node) {
+	b := c.brokers[node]
+	b.Upkeep(c.clock, func() bool { return false })
+	var last storage.Located
+	for at, err := range storage.Walk(b.mem, "/") {
+		c.must(err)
+		last = at
+	}
+	file, err := b.mem.Open(last.File, vfs.ReadWrite)
+	c.must(err)
+	_, err = file.WriteAt([]byte{0xff}, last.Position+int64(len(last.Batch))-1)
+	c.must(errors.Join(err, file.Close()))
+	b.Upkeep(c.clock, func() bool { return false })
+}
+
+func (c *cluster) expectLoss(node id.Node, want bool) {
+	c.t.Helper()
+	c.brokers[node].RepeatRequests()
+	if got := len(c.brokers[node].Requests(c.now).GetLosses()) > 0; got != want {
+		c.t.Fatalf("broker %d reports a loss: %v, want %v", node, got, want)
+	}
+}
+
+func TestDamagedFollowerIsCutOnlyOnceNobodyCountsOnIt(t *testing.T) {
+	c := newCluster(t)
+	c.writeAll(1, "a")
+	c.writeAll(1, "b")
+	c.fetch(1, 2, 3)
+	c.flipLastByte(2)
+	c.expectLoss(2, true)
+
+	c.SetISR(c.tp, 1, 3) // its old progress may still be on the way to the leader
+	c.tell(1, 2, 3)
+	c.expectLoss(2, true)
+	if end := c.replica(2).log.End(); end != 2 {
+		t.Fatalf("the log was cut to %d in an epoch that it has served", end)
+	}
+
+	c.Elect(c.tp, 1)
+	c.tell(1, 2, 3)
+	c.expectLoss(2, false)
+	c.fetch(1, 2, 3)
+	c.expectLog("a b", 2)
+	c.expectProposal(1, 1, 3, 2)
+}
+
+func TestLastCopyIsKeptAndItsDamageNotServed(t *testing.T) {
+	c := newCluster(t)
+	c.writeAll(1, "a")
+	c.writeAll(1, "b")
+	c.fetch(1, 2, 3)
+	c.pass(time.Second, true)
+	c.flipLastByte(1)
+	c.expectLoss(1, true)
+
+	c.SetISR(c.tp, 1)
+	c.tell(1)
+	c.expectLoss(1, false)
+	c.expectVisible(1, "a")
+	if got, err := c.read(1, 1); !errors.Is(err, errcode.DamagedLog) {
+		t.Fatalf("reading the damaged batch gives %q and %v", got, err)
+	}
+}
+
+func TestFullDiskIsUnfitUntilThereIsRoom(t *testing.T) {
+	c := newCluster(t)
+	leader := c.brokers[1]
+	c.writeAll(1, "a")
+	leader.hook = func(op vfs.Op) error {
+		if op.Kind.NeedsRoom() {
+			return vfs.ErrFull
+		}
+		return nil
+	}
+	c.expect(c.writeAll(1, "b"), errcode.DiskFull)
+	for range 12 {
+		c.pass(time.Second, true)
+		if leader.CheckDisk(c.now) == nil {
+			t.Fatal("a full disk counts as fit")
+		}
+		c.runTasks(1)
+	}
+	c.expectProposal(1) // the followers lack "a", but a leader with a bad disk blames nobody
+	c.fetch(1, 2, 3)
+	c.expectVisible(1, "a")
+
+	leader.hook = nil
+	c.pass(time.Second, true)
+	_ = leader.CheckDisk(c.now)
+	c.runTasks(1)
+	c.must(leader.CheckDisk(c.now))
+	c.expect(c.writeOne(1, "c"), nil)
+	c.expectLog("a c", 1)
+}
+
+func TestHangingWriteMakesTheDiskUnfit(t *testing.T) {
+	c := newCluster(t)
+	leader := c.brokers[1]
+	var verdicts []bool
+	leader.hook = func(op vfs.Op) error {
+		if op.Kind == vfs.OpWrite && strings.HasSuffix(path.Base(op.Path), ".log") {
+			// The first step is a pause of the whole process, which is not the disk's fault.
+			for _, step := range []time.Duration{time.Hour, 1, 1, 1, 1} {
+				c.now = c.now.Add(max(step, time.Second))
+				verdicts = append(verdicts, leader.CheckDisk(c.now) == nil)
+			}
+		}
+		return nil
+	}
+	c.writeOne(1, "a")
+	if len(verdicts) != 5 || !verdicts[3] || verdicts[4] {
+		t.Fatalf("the disk counted as fit: %v, want that until the fifth second", verdicts)
+	}
+}

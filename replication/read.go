@@ -1,0 +1,190 @@
+package replication
+
+import (
+	"time"
+
+	"github.com/sluicemq/sluice/errcode"
+	"github.com/sluicemq/sluice/internal/buffer"
+	"github.com/sluicemq/sluice/record"
+	"github.com/sluicemq/sluice/storage"
+)
+
+// Limit bounds the size of a read.
+type Limit struct {
+	Bytes int
+	// AtLeastOne asks for the first batch however large it is, so that a reader always gets on.
+	AtLeastOne bool
+}
+
+// Bounds is the part of a leader's log that may be read.
+type Bounds struct {
+	LogStart, HighWatermark record.Offset
+	// Settled is false while a new leader's high watermark may be below one that a client has seen.
+	Settled bool
+}
+
+// ReadResult is committed batches, which the caller releases.
+type ReadResult struct {
+	Bounds
+	Batches buffer.Chain
+	// Next is the offset to read from next.
+	Next record.Offset
+}
+
+// Bounds returns what may be read now, if the replica leads in epoch. [record.NoLeaderEpoch] means any.
+func (r *Replica) Bounds(epoch record.LeaderEpoch) (Bounds, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.bounds(epoch)
+}
+
+func (r *Replica) bounds(epoch record.LeaderEpoch) (Bounds, error) {
+	if err := r.checkLeads(epoch); err != nil {
+		return Bounds{}, err
+	}
+	return Bounds{r.log.Start(), r.leader.HighWatermark(), r.leader.Settled()}, nil
+}
+
+// Read appends to into the committed batches from the one that holds from. It never waits for more.
+func (r *Replica) Read(now time.Time, epoch record.LeaderEpoch, from record.Offset, limit Limit, into buffer.Chain) (ReadResult, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	bounds, err := r.bounds(epoch)
+	result := ReadResult{Bounds: bounds, Batches: into, Next: from}
+	if err != nil {
+		return result, err
+	}
+	// Between the watermark and the end lie offsets that an earlier leader may have let this reader pass.
+	if from < bounds.LogStart || from > r.log.End() {
+		return result, errcode.New(errcode.OffsetOutOfRange, "%s holds offsets %d up to %d, not %d",
+			r, bounds.LogStart, bounds.HighWatermark, from)
+	}
+	if from < bounds.HighWatermark {
+		result.Batches, result.Next, err = r.readAsLeader(now, from, bounds.HighWatermark, limit, into)
+	}
+	if err == nil && result.Next >= bounds.HighWatermark {
+		r.tail.want()
+	}
+	return result, err
+}
+
+// readAsLeader reads from the tail or else from the disk. It lets go of r.mu while it waits for the disk,
+// so that no reader holds back a writer, and succeeds only if the epoch is the same afterwards.
+func (r *Replica) readAsLeader(now time.Time, from, below record.Offset, limit Limit, into buffer.Chain) (buffer.Chain, record.Offset, error) {
+	if batches, next, found := r.tail.read(from, below, limit, into); found {
+		return batches, next, nil
+	}
+	var data buffer.Slice
+	var next record.Offset
+	err := r.offLock(now, func() (err error) {
+		data, next, err = r.log.Read(from, below, limit.Bytes, limit.AtLeastOne)
+		return err
+	})
+	if err != nil {
+		data.Release()
+		return into, from, err
+	}
+	if len(data.Data) == 0 {
+		data.Release()
+		return into, next, nil
+	}
+	return append(into, data), next, nil
+}
+
+// offLock runs a leader's read of its log without r.mu.
+func (r *Replica) offLock(now time.Time, read func() error) error {
+	epoch := r.meta.LeaderEpoch
+	r.touched = true
+	r.mu.Unlock()
+	op := r.set.disk.begin(r.tp)
+	err := read()
+	op.end()
+	r.mu.Lock()
+	if r.checkLeads(epoch) != nil {
+		return errcode.New(errcode.NotLeaderOrFollower, "the leader epoch of %s ended during the read", r)
+	}
+	if err != nil {
+		return r.failed(now, err)
+	}
+	r.noticeDamage()
+	return nil
+}
+
+// OffsetKind is a way to name an offset.
+type OffsetKind int8
+
+// The kinds of offset.
+const (
+	// Earliest is the start of the log.
+	Earliest OffsetKind = iota
+	// Latest is the offset that the next committed record will have.
+	Latest
+	// AtTime is the first record whose timestamp is at or after a given time.
+	AtTime
+	// NewestTimestamp is the record with the highest timestamp.
+	NewestTimestamp
+)
+
+// OffsetQuery names an offset.
+type OffsetQuery struct {
+	Kind OffsetKind
+	Time record.Timestamp
+}
+
+// Offset looks an offset up. If no record matches, the result's offset is [record.NoOffset].
+func (r *Replica) Offset(now time.Time, epoch record.LeaderEpoch, q OffsetQuery) (storage.Found, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	none := storage.Found{Offset: record.NoOffset, Timestamp: record.NoTimestamp, LeaderEpoch: record.NoLeaderEpoch}
+	bounds, err := r.bounds(epoch)
+	if err != nil {
+		return none, err
+	}
+	found, ok := none, false
+	switch q.Kind {
+	case Earliest:
+		found.Offset, found.LeaderEpoch = bounds.LogStart, r.log.EpochAt(bounds.LogStart)
+		return found, nil
+	case Latest:
+		found.Offset, found.LeaderEpoch, ok = bounds.HighWatermark, r.meta.LeaderEpoch, true
+		if bounds.HighWatermark < r.log.End() {
+			found.LeaderEpoch = r.log.EpochAt(bounds.HighWatermark)
+		}
+	case AtTime:
+		err = r.offLock(now, func() (err error) {
+			found, ok, err = r.log.OffsetForTime(q.Time, bounds.HighWatermark)
+			return err
+		})
+	case NewestTimestamp:
+		err = r.offLock(now, func() (err error) {
+			found, ok, err = r.log.MaxTimestamp(bounds.HighWatermark)
+			return err
+		})
+	}
+	// Only a record found by its time is the right answer wherever the watermark turns out to be.
+	if err == nil && !bounds.Settled && (q.Kind != AtTime || !ok) {
+		err = errcode.New(errcode.OffsetNotAvailable, "the new leader of %s has not yet confirmed where its committed records end", r)
+	}
+	if err != nil || !ok {
+		return none, err
+	}
+	return found, nil
+}
+
+// EndOfEpoch returns the last epoch that is not above asked, and the offset at which it ends, so that a
+// reader can tell whether what it has read is still in the log.
+func (r *Replica) EndOfEpoch(current, asked record.LeaderEpoch) (record.LeaderEpoch, record.Offset, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	err := r.checkLeads(current)
+	switch {
+	case err != nil || asked == record.NoLeaderEpoch || asked > r.meta.LeaderEpoch:
+		return record.NoLeaderEpoch, record.NoOffset, err
+	case asked == r.meta.LeaderEpoch:
+		return asked, r.log.End(), nil
+	}
+	if found, end := r.log.EndOfEpoch(asked); found != record.NoLeaderEpoch {
+		return found, end, nil
+	}
+	return asked, r.log.Start(), nil
+}

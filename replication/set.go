@@ -1,0 +1,258 @@
+// Package replication keeps a broker's replicas: each is a log and the role that the metadata gives it.
+//
+// The package is passive. It starts no goroutine, reads no clock and opens no connection: callers pass the
+// time, carry the messages of each [Feed] and [Fetcher] (package stream does so over TCP), and take
+// [Set.Requests] to the controller. A simulator can therefore drive the very same code.
+//
+// Its invariants:
+//
+//   - A replica takes roles only from an image in which this process is registered, so a restarted broker
+//     never leads in an old epoch.
+//   - A follower cuts its log only where the leader says that they diverge, and acknowledges nothing until
+//     they agree.
+//   - A log is deleted only when the image says that its topic was deleted.
+//   - No lock on the way of a write is shared by all partitions. Locks are taken in this order:
+//     Feed.inbound, Replica.mu, then any one of the rest. Writes are answered with none held.
+package replication
+
+import (
+	"iter"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/sluicemq/sluice/internal/buffer"
+	"github.com/sluicemq/sluice/internal/id"
+	"github.com/sluicemq/sluice/metadata"
+	"github.com/sluicemq/sluice/storage"
+)
+
+// TickInterval is how often [Set.Tick] should be called. It is the precision of time-outs, and the longest
+// that a follower waits for a high watermark that no batch carries.
+const TickInterval = 50 * time.Millisecond
+
+// Config is what a [Set] needs.
+type Config struct {
+	Node    id.Node
+	Process id.Process
+	Store   *storage.Store
+	Logger  *slog.Logger
+	// Spawn runs a task that waits for the disk, some time after it returns.
+	Spawn func(task func(now func() time.Time))
+
+	// SessionTimeout is how long the controller or another broker may be silent and still count as reached.
+	SessionTimeout time.Duration
+	// MaxLag is how long a follower may lack an append and stay in the ISR.
+	MaxLag time.Duration
+	// DiskTimeout is how long one read, write or sync that others wait for may take on a healthy disk.
+	DiskTimeout time.Duration
+	// CheckpointInterval is how long a log's changes may go without a checkpoint.
+	CheckpointInterval time.Duration
+	// TailBytes bounds the memory that holds the newest batches of all partitions.
+	TailBytes int64
+	// ScrubBytesPerSecond is the pace at which stored batches are checked in the background.
+	ScrubBytesPerSecond int
+}
+
+// Set is all the replicas of one broker.
+type Set struct {
+	config     Config
+	started    time.Time
+	tailBudget *buffer.Budget
+	newFetcher signal
+
+	view atomic.Pointer[view]
+	// controllerHeard is the stamp from which the controller has promised not to fence this broker.
+	controllerHeard atomic.Int64
+	subscriptions   atomic.Uint64
+
+	disk     disk
+	requests requests
+	upkeep   upkeep
+
+	lastTick time.Time
+	ticking  []*Replica
+
+	mu       sync.Mutex
+	restless []*Replica // those that need the next tick
+	feeds    []*Feed
+	fetchers []*Fetcher
+}
+
+// view is the metadata that the replicas have acted on. It is replaced, never changed.
+type view struct {
+	image    *metadata.Image
+	epoch    id.BrokerEpoch
+	replicas map[id.Topic][]*Replica // by partition; nil where this broker has no replica
+}
+
+// NewSet returns a set with no replicas. They appear with the first image that registers this process.
+func NewSet(now time.Time, config Config) *Set {
+	s := &Set{config: config, started: now, lastTick: now, tailBudget: buffer.NewBudget(config.TailBytes), newFetcher: newSignal()}
+	s.view.Store(&view{image: metadata.Empty(), replicas: map[id.Topic][]*Replica{}})
+	s.disk.init(now, config)
+	s.requests.init()
+	return s
+}
+
+// Image returns the last image that the replicas have acted on.
+func (s *Set) Image() *metadata.Image { return s.view.Load().image }
+
+// Replica returns this broker's replica of a partition, or nil.
+func (s *Set) Replica(tp id.TopicPartition) *Replica { return s.view.Load().replica(tp) }
+
+// Replicas yields every replica, in a fixed order.
+func (s *Set) Replicas() iter.Seq[*Replica] { return s.view.Load().all }
+
+func (v *view) replica(tp id.TopicPartition) *Replica {
+	if replicas := v.replicas[tp.Topic]; tp.Partition >= 0 && int(tp.Partition) < len(replicas) {
+		return replicas[tp.Partition]
+	}
+	return nil
+}
+
+func (v *view) all(yield func(*Replica) bool) {
+	for topic := range v.image.Topics() {
+		for _, r := range v.replicas[topic.ID] {
+			if r != nil && !yield(r) {
+				return
+			}
+		}
+	}
+}
+
+// Apply gives every replica the role that image names. Calls must not overlap. Images may be skipped, and
+// one that does not register this process is ignored.
+func (s *Set) Apply(now time.Time, image *metadata.Image) {
+	self, old := image.Broker(s.config.Node), s.view.Load()
+	if self == nil || self.Process != s.config.Process || image.Version() <= old.image.Version() {
+		return
+	}
+	delta := metadata.Diff(old.image, image)
+	next := &view{image: image, epoch: self.Epoch, replicas: maps.Clone(old.replicas)}
+	for _, topic := range delta.Removed {
+		for _, r := range next.replicas[topic] {
+			if r != nil {
+				r.retire()
+			}
+		}
+		delete(next.replicas, topic)
+	}
+	if old.epoch == id.NoBrokerEpoch || len(delta.Removed) > 0 {
+		s.removeDeletedLogs(now, image)
+	}
+	s.assign(now, next, delta.Changed)
+	s.view.Store(next)
+
+	if next.epoch != old.epoch {
+		s.requests.repeatAll()
+	}
+	feeds, fetchers := s.streams()
+	for _, f := range feeds {
+		f.reconsider(now)
+	}
+	for _, f := range fetchers {
+		f.wakeUp()
+	}
+}
+
+// assign brings the replicas of the changed partitions into line with next.image.
+func (s *Set) assign(now time.Time, next *view, changed []id.TopicPartition) {
+	copied := map[id.Topic]bool{}
+	for _, tp := range changed {
+		topic, partition := next.image.Partition(tp)
+		r := next.replica(tp)
+		if r == nil {
+			if !slices.Contains(partition.Replicas, s.config.Node) {
+				continue
+			}
+			if !copied[tp.Topic] {
+				replicas := make([]*Replica, len(topic.Partitions))
+				copy(replicas, next.replicas[tp.Topic])
+				next.replicas[tp.Topic], copied[tp.Topic] = replicas, true
+			}
+			r = newReplica(s, topic.Name, tp)
+			next.replicas[tp.Topic][tp.Partition] = r
+		}
+		r.assume(now, topic.Config, partition)
+	}
+}
+
+func (s *Set) removeDeletedLogs(now time.Time, image *metadata.Image) {
+	for _, log := range s.config.Store.Logs() {
+		if tp := log.Partition(); image.Deleted(tp.Topic) {
+			if err := s.config.Store.Remove(tp); err != nil {
+				s.disk.failed(now, err)
+			}
+		}
+	}
+	s.config.Spawn(func(func() time.Time) {
+		if err := s.config.Store.Sweep(); err != nil {
+			s.config.Logger.Warn("could not delete the files of a deleted topic", "error", err)
+		}
+	})
+}
+
+// Tick lets time pass for the replicas that have something pending; idle ones cost nothing.
+// Calls must not overlap.
+func (s *Set) Tick(now time.Time) {
+	// A leader that was not running, or not able to read its log, is itself the cause of any lag.
+	excuse := now.Sub(s.lastTick) > s.config.SessionTimeout/2 || s.disk.ailing.Load()
+	s.lastTick = now
+
+	s.mu.Lock()
+	s.ticking, s.restless = s.restless, s.ticking[:0]
+	s.mu.Unlock()
+	for _, r := range s.ticking {
+		r.tick(now, excuse)
+	}
+	clear(s.ticking)
+
+	feeds, _ := s.streams()
+	for _, f := range feeds {
+		f.tick(now)
+	}
+}
+
+// ControllerHeard records that the controller has acknowledged a heartbeat that was sent at sent.
+func (s *Set) ControllerHeard(sent time.Time) { s.controllerHeard.Store(int64(s.stamp(sent))) }
+
+// Retire ends every role, and fails the writes that still wait. Apply must not be called afterwards.
+func (s *Set) Retire() {
+	for r := range s.Replicas() {
+		r.retire()
+	}
+}
+
+// streams returns the present feeds and fetchers. The slices are replaced, never changed.
+func (s *Set) streams() ([]*Feed, []*Fetcher) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.feeds, s.fetchers
+}
+
+// stamp is a time on this process's own clock, in a form that fits an atomic or a message. Zero is never.
+type stamp int64
+
+func (s *Set) stamp(t time.Time) stamp { return stamp(t.Sub(s.started)) + 1 }
+
+// recent reports whether at lies within a session timeout of now.
+func (s *Set) recent(now time.Time, at *atomic.Int64) bool {
+	then := stamp(at.Load())
+	return then != 0 && time.Duration(s.stamp(now)-then) < s.config.SessionTimeout
+}
+
+// signal is a level-triggered wake-up call for one goroutine.
+type signal chan struct{}
+
+func newSignal() signal { return make(signal, 1) }
+
+func (s signal) raise() {
+	select {
+	case s <- struct{}{}:
+	default:
+	}
+}
