@@ -50,3 +50,9 @@ type Broker struct {
 	// TopicDefaults are the topic settings that the broker's own settings give, by their topic-level names.
 	TopicDefaults map[string]string
 }
+
+// Load counts a broker's partitions.
+type Load struct {
+	// Replicas is how many it holds, Preferred how many it is the preferred leader of, and Leading how many it leads.
+	Replicas, Preferred, Leading int
+}

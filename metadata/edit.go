@@ -15,7 +15,8 @@ type Edit struct {
 	*Image
 	base *Image
 	// own holds the topics that this edit has copied, and may therefore write to.
-	own map[id.Topic]*Topic
+	own      map[id.Topic]*Topic
+	ownLoads bool
 }
 
 // Edit starts a change. The image itself stays as it is.
@@ -71,11 +72,12 @@ func (e *Edit) PutTopic(topic id.Topic, name string, settings map[string]string)
 // PutPartition replaces a partition of an existing topic, or adds the next one.
 func (e *Edit) PutPartition(tp id.TopicPartition, p Partition) {
 	t := e.writable(e.TopicByID(tp.Topic))
+	e.count(&p, 1)
 	if int(tp.Partition) == len(t.Partitions) {
 		t.Partitions = append(t.Partitions, &p)
-		e.partitionCount++
 		return
 	}
+	e.count(t.Partitions[tp.Partition], -1)
 	t.Partitions[tp.Partition] = &p
 }
 
@@ -85,7 +87,9 @@ func (e *Edit) PutTombstone(stone Tombstone) {
 	if t := e.topics.get(key); t != nil {
 		e.topics.set(key, nil)
 		e.names.set(t.Name, nil)
-		e.partitionCount -= len(t.Partitions)
+		for _, p := range t.Partitions {
+			e.count(p, -1)
+		}
 		delete(e.own, t.ID)
 	}
 	if len(stone.Holders) == 0 {
@@ -104,4 +108,24 @@ func (e *Edit) writable(t *Topic) *Topic {
 	e.own[t.ID] = &own
 	e.topics.set(string(t.ID[:]), &own)
 	return &own
+}
+
+// count adds a partition to the totals, or with a sign of -1 takes it out.
+func (e *Edit) count(p *Partition, sign int) {
+	if !e.ownLoads {
+		e.loads, e.ownLoads = make(map[id.Node]Load, len(e.brokers)), true
+		maps.Copy(e.loads, e.base.loads)
+	}
+	e.partitionCount += sign
+	for i, node := range p.Replicas {
+		load := e.loads[node]
+		load.Replicas += sign
+		if i == 0 {
+			load.Preferred += sign
+		}
+		if node == p.Leader {
+			load.Leading += sign
+		}
+		e.loads[node] = load
+	}
 }

@@ -25,6 +25,7 @@ type Image struct {
 	names          table[id.Topic]
 	tombstones     table[Tombstone]
 	partitionCount int
+	loads          map[id.Node]Load
 	nextProducerID record.ProducerID
 }
 
@@ -91,6 +92,9 @@ func (im *Image) Partitions() iter.Seq2[id.TopicPartition, *Partition] {
 
 // PartitionCount is the number of partitions in all topics.
 func (im *Image) PartitionCount() int { return im.partitionCount }
+
+// Load returns what a broker carries.
+func (im *Image) Load(node id.Node) Load { return im.loads[node] }
 
 // Deleted reports whether a committed record deleted the topic. It stays true until every broker that held
 // the topic has acted on that. Nothing else permits a broker to remove a topic's data.

@@ -1,0 +1,183 @@
+// Package active is the active controller as a step machine: events and the time go in, and things to do
+// come out. It does no I/O, reads no clock, starts no goroutine and draws no random numbers, so the same
+// events always give the same actions. Raft is, to it, an ordered log that takes one entry at a time.
+//
+// A [Machine] lives for one term of leadership, and starts from an image that has every committed entry.
+// While an entry is being logged, requests queue up, and the next entry decides them all. Nothing that
+// follows from a decision is told to anyone before its entry is committed. Only heartbeats do not wait.
+package active
+
+import (
+	"time"
+
+	"github.com/sluicemq/sluice/controller/decide"
+	"github.com/sluicemq/sluice/internal/id"
+	"github.com/sluicemq/sluice/metadata"
+	clusterv1 "github.com/sluicemq/sluice/proto/cluster/v1"
+)
+
+const (
+	// tickInterval is the longest that the machine asks to sleep.
+	tickInterval = 100 * time.Millisecond
+	// longestStep is the most that the time between two events counts for. Beyond that the controller was
+	// itself paused or starved, and what it has not read is no fault of the brokers.
+	longestStep = 2 * tickInterval
+)
+
+// Config is what a machine needs besides its image.
+type Config struct {
+	Node id.Node
+	// Cluster becomes the cluster's id if the image has none.
+	Cluster id.Cluster
+	// RebalanceInterval is the time between checks for partitions to return to their preferred replicas.
+	// A partition is moved if two checks in a row find it ready. With 0 there are no checks.
+	RebalanceInterval time.Duration
+}
+
+// Machine is the active controller. It is for one goroutine.
+type Machine struct {
+	config Config
+	image  *metadata.Image
+	// now is the time of the latest event. awake is how long the machine has been able to hear, and is the
+	// clock of all its deadlines.
+	now   time.Time
+	awake time.Duration
+
+	// sessions has every broker that the image shows as not fenced.
+	sessions map[id.Node]*session
+	// streams has the open streams of those sessions.
+	streams    map[Stream]*session
+	applicants []*applicant
+	changes    []Requested
+	recoveries recoveries
+	upkeep     upkeep
+
+	// pending is the decision whose entry is being logged.
+	pending  *decision
+	resigned bool
+	actions  Actions
+}
+
+// decision is an entry, with all that must be said once it is committed.
+type decision struct {
+	entry    *clusterv1.Entry
+	notes    []decide.Note
+	admitted []*applicant
+	refusals []Send
+	replies  []Reply
+}
+
+// New starts a term. Every broker gets a whole session timeout to find this controller. The caller should
+// send a [Tick] at once.
+func New(now time.Time, config Config, image *metadata.Image) *Machine {
+	m := &Machine{
+		config: config, image: image, now: now,
+		sessions: map[id.Node]*session{}, streams: map[Stream]*session{},
+		recoveries: recoveries{ballots: map[id.TopicPartition]*ballot{}},
+		upkeep:     upkeep{nextTidy: tidyInterval, cutOffUntil: map[id.Node]time.Duration{}},
+	}
+	m.followBrokers()
+	return m
+}
+
+// Image returns the latest committed image.
+func (m *Machine) Image() *metadata.Image { return m.image }
+
+// Step takes one event, and returns what to do about it.
+func (m *Machine) Step(now time.Time, event Event) Actions {
+	if m.resigned {
+		return Actions{}
+	}
+	m.awake += min(max(now.Sub(m.now), 0), longestStep)
+	m.now = now
+
+	event.happen(m)
+	if !m.resigned {
+		if m.pending == nil {
+			m.decide()
+		}
+		m.actions.Wake = now.Add(m.probe())
+	}
+	actions := m.actions
+	m.actions = Actions{}
+	return actions
+}
+
+// decide turns all that is due into one entry. Failures come first, so that nothing later in the entry
+// relies on a broker that is known to be gone.
+func (m *Machine) decide() {
+	draft, d := decide.New(m.image, m.inTouch), &decision{}
+	draft.NameCluster(m.config.Cluster)
+	m.fenceAndDrain(draft)
+	m.admit(draft, d)
+	m.servePartitions(draft, d)
+	m.deposeCutOff(draft)
+	m.recoverPartitions(draft)
+	m.makeChanges(draft, d)
+	m.rebalance(draft)
+	m.tidy(draft)
+
+	if d.entry, d.notes = draft.Entry(), draft.Notes(); d.entry == nil {
+		m.conclude(d)
+		return
+	}
+	m.pending, m.actions.Log = d, d.entry
+}
+
+func (Tick) happen(*Machine) {}
+
+func (e Committed) happen(m *Machine) {
+	d := m.pending
+	m.image, m.actions.Notes = e.Image, d.notes
+	message := committed(&clusterv1.Committed{Version: uint64(m.image.Version()), Entry: d.entry})
+	for s := range m.eachSession {
+		m.send(s.stream, message)
+	}
+	m.followBrokers()
+	m.recoveries.due = true
+	m.conclude(d)
+	m.pending = nil
+}
+
+// conclude tells everyone who waits for a decision, which the image now shows.
+func (m *Machine) conclude(d *decision) {
+	for _, a := range d.admitted {
+		m.welcome(a, d.entry)
+	}
+	for _, refusal := range d.refusals {
+		if m.streams[refusal.Stream] != nil {
+			m.send(refusal.Stream, refusal.Message)
+		}
+	}
+	for _, reply := range d.replies {
+		m.reply(reply)
+	}
+}
+
+func (Resigned) happen(m *Machine) {
+	m.resigned = true
+	for s := range m.eachSession {
+		m.hangUp(s)
+	}
+	for _, a := range m.applicants {
+		m.reject(a.stream, errResigned)
+	}
+	for _, change := range m.changes {
+		m.reply(failure(change.Request, errResigned))
+	}
+	if m.pending == nil {
+		return
+	}
+	for _, a := range m.pending.admitted {
+		m.reject(a.stream, errResigned)
+	}
+	for _, reply := range m.pending.replies {
+		m.reply(failure(reply.Request, errOutcomeUnknown))
+	}
+}
+
+func (m *Machine) send(stream Stream, message *clusterv1.SessionResponse) {
+	if stream != noStream {
+		m.actions.Sends = append(m.actions.Sends, Send{Stream: stream, Message: message})
+	}
+}

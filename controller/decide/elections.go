@@ -1,0 +1,176 @@
+package decide
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/sluicemq/sluice/errcode"
+	"github.com/sluicemq/sluice/internal/id"
+	"github.com/sluicemq/sluice/metadata"
+	"github.com/sluicemq/sluice/record"
+)
+
+// Report describes one replica's log while its partition has no leader.
+type Report struct {
+	Node        id.Node
+	BrokerEpoch id.BrokerEpoch
+	// LeaderEpoch is the epoch in which the partition has no leader.
+	LeaderEpoch record.LeaderEpoch
+	LastEpoch   record.LeaderEpoch
+	End         record.Offset
+	Damaged     bool
+}
+
+// Recover elects a leader by comparing logs, if the reports allow it (KIP-966).
+//
+// It always waits for every live replica. It waits for all of LastKnown, and for Eligible to empty, unless
+// the topic permits unclean elections. For any other replica it waits until graceOver.
+func (d *Draft) Recover(tp id.TopicPartition, reports []Report, graceOver bool) {
+	t, p := d.edit.Partition(tp)
+	if p == nil || p.Leader != id.NoNode {
+		return
+	}
+	reports = d.rank(p, reports)
+	silent := nodes(p.Replicas)
+	for _, report := range reports {
+		silent = silent.without(report.Node)
+	}
+	if len(reports) == 0 || len(silent.where(d.live)) > 0 || len(silent) > 0 && !graceOver {
+		return
+	}
+	if best := reports[0]; len(p.Eligible) == 0 && len(silent.where(nodes(p.LastKnown).has)) == 0 && d.canLead(best.Node) {
+		r := revise(tp, p)
+		r.install(best.Node)
+		d.settle(r, "it has the best log of all that were last in sync")
+		return
+	}
+	if best, ok := d.bestLive(reports); ok && t.Config.UncleanElection {
+		d.electUnclean(tp, p, best.Node, "unclean.leader.election.enable is set")
+	}
+}
+
+// rank returns the reports that still hold, best first. The last epoch counts before the length, because
+// the longest log may be a deposed leader's.
+func (d *Draft) rank(p *metadata.Partition, reports []Report) []Report {
+	reports = slices.DeleteFunc(slices.Clone(reports), func(r Report) bool {
+		return r.LeaderEpoch != p.LeaderEpoch || !nodes(p.Replicas).has(r.Node) || d.edit.Broker(r.Node).Epoch != r.BrokerEpoch
+	})
+	slices.SortFunc(reports, func(a, b Report) int {
+		return cmp.Or(
+			cmp.Compare(b.LastEpoch, a.LastEpoch),
+			cmp.Compare(b.End, a.End),
+			trueFirst(!a.Damaged, !b.Damaged),
+			cmp.Compare(d.edit.Broker(a.Node).State, d.edit.Broker(b.Node).State),
+			cmp.Compare(slices.Index(p.Replicas, a.Node), slices.Index(p.Replicas, b.Node)),
+		)
+	})
+	return reports
+}
+
+func trueFirst(a, b bool) int {
+	switch {
+	case a == b:
+		return 0
+	case a:
+		return -1
+	}
+	return 1
+}
+
+func (d *Draft) bestLive(ranked []Report) (Report, bool) {
+	if i := slices.IndexFunc(ranked, func(r Report) bool { return d.canLead(r.Node) }); i >= 0 {
+		return ranked[i], true
+	}
+	return Report{}, false
+}
+
+func (d *Draft) electUnclean(tp id.TopicPartition, p *metadata.Partition, leader id.Node, why string) {
+	r := revise(tp, p)
+	r.install(leader)
+	// From here on the new leader's log is the truth, and having had the old one counts for nothing.
+	r.complete, r.recent, r.unclean = nil, nil, true
+	d.settle(r, "unclean election, which may lose acknowledged records: "+why)
+}
+
+// ElectUnclean gives a partition that has no leader to the live replica with the best log. It returns that
+// replica, and the end of its log or [record.NoOffset] if it has not reported one.
+func (d *Draft) ElectUnclean(tp id.TopicPartition, reports []Report) (id.Node, record.Offset, error) {
+	name, p, err := d.partition(tp)
+	if err != nil {
+		return id.NoNode, record.NoOffset, err
+	}
+	if p.Leader != id.NoNode {
+		return id.NoNode, record.NoOffset, errcode.New(errcode.ElectionNotNeeded, "%s is led by broker %d", name, p.Leader)
+	}
+	best, ok := d.bestLive(d.rank(p, reports))
+	if !ok {
+		live := nodes(p.Replicas).where(d.canLead)
+		if len(live) == 0 {
+			return id.NoNode, record.NoOffset, errcode.New(errcode.EligibleLeadersNotAvailable,
+				"no replica of %s is up; start one of the brokers %v", name, p.Replicas)
+		}
+		best = Report{Node: d.leastBusy(live), End: record.NoOffset}
+	}
+	d.electUnclean(tp, p, best.Node, "an operator asked for it")
+	return best.Node, best.End, nil
+}
+
+// ElectPreferred gives a partition to the first of its replicas, and returns that.
+func (d *Draft) ElectPreferred(tp id.TopicPartition) (id.Node, error) {
+	name, p, err := d.partition(tp)
+	if err != nil {
+		return id.NoNode, err
+	}
+	preferred := p.Replicas[0]
+	switch {
+	case p.Leader == preferred:
+		return id.NoNode, errcode.New(errcode.ElectionNotNeeded, "%s is already led by its preferred replica, broker %d", name, preferred)
+	case !nodes(p.ISR).has(preferred):
+		return id.NoNode, errcode.New(errcode.PreferredLeaderNotAvailable,
+			"the preferred replica of %s, on broker %d, is not in sync; try again once it is", name, preferred)
+	}
+	r := revise(tp, p)
+	r.install(preferred)
+	d.settle(r, "the preferred replica is in sync")
+	return preferred, nil
+}
+
+func (d *Draft) partition(tp id.TopicPartition) (name string, p *metadata.Partition, err error) {
+	t, err := d.topic(tp.Topic)
+	if err != nil {
+		return "", nil, err
+	}
+	if _, p = d.edit.Partition(tp); p == nil {
+		return "", nil, errcode.New(errcode.UnknownTopicOrPartition, "topic %q has %d partitions, so none is numbered %d", t.Name, len(t.Partitions), tp.Partition)
+	}
+	return fmt.Sprintf("%s/%d", t.Name, tp.Partition), p, nil
+}
+
+// DeposeCutOff moves the partitions that a leader cannot commit to because too few followers reach it, where
+// those that cannot reach it are enough to carry on. It reports whether it moved any.
+func (d *Draft) DeposeCutOff(leader id.Node, cannotReach []id.Node) (deposed bool) {
+	reason := fmt.Sprintf("brokers %v cannot reach broker %d", cannotReach, leader)
+	for tp, p := range d.edit.Partitions() {
+		if p.Leader != leader {
+			continue
+		}
+		cut := nodes(p.Replicas).without(leader).where(nodes(cannotReach).has).where(d.active)
+		reaching := nodes(p.Replicas).where(d.live).without(cannotReach...)
+		if len(reaching) >= p.MinISR || len(cut) < p.MinISR {
+			continue
+		}
+		candidates := cut.where(nodes(p.ISR).has)
+		if len(candidates) == 0 {
+			candidates = cut.where(nodes(p.Eligible).has)
+		}
+		if len(candidates) > 0 {
+			r := revise(tp, p)
+			r.isr = r.isr.without(leader)
+			r.install(d.leastBusy(candidates))
+			d.settle(r, reason)
+			deposed = true
+		}
+	}
+	return deposed
+}

@@ -1,0 +1,110 @@
+package decide
+
+import (
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/sluicemq/sluice/errcode"
+	"github.com/sluicemq/sluice/internal/id"
+	"github.com/sluicemq/sluice/metadata"
+	clusterv1 "github.com/sluicemq/sluice/proto/cluster/v1"
+)
+
+// ConfigureTopic edits a topic's own settings, all or none.
+func (d *Draft) ConfigureTopic(request *clusterv1.ConfigureTopic) error {
+	t, err := d.topic(id.FromBytes[id.Topic](request.GetTopicId()))
+	if err != nil {
+		return err
+	}
+	settings := map[string]string{}
+	if !request.GetReplace() {
+		maps.Copy(settings, t.Settings)
+	}
+	edited := map[string]bool{}
+	for _, edit := range request.GetEdits() {
+		if edited[edit.GetKey()] {
+			return errcode.New(errcode.InvalidRequest, "the setting %q is changed twice in one request", edit.GetKey())
+		}
+		edited[edit.GetKey()] = true
+		if err := d.editSetting(settings, edit); err != nil {
+			return err
+		}
+	}
+	if err := checkSettings(settings, len(t.Partitions[0].Replicas)); err != nil {
+		return err
+	}
+	if !maps.Equal(settings, t.Settings) {
+		d.edit.PutTopic(t.ID, t.Name, settings)
+		d.notef("topic %s now has the settings %q", t.Name, pairs(settings))
+		d.followMinISR(t.ID)
+	}
+	return nil
+}
+
+func (d *Draft) editSetting(settings map[string]string, edit *clusterv1.SettingEdit) error {
+	setting, err := metadata.FindTopicSetting(edit.GetKey())
+	if err != nil {
+		return err
+	}
+	switch op := edit.GetOp(); op {
+	case clusterv1.SettingEdit_OP_SET:
+		settings[setting.Name] = edit.GetValue()
+	case clusterv1.SettingEdit_OP_RESET:
+		delete(settings, setting.Name)
+	case clusterv1.SettingEdit_OP_APPEND, clusterv1.SettingEdit_OP_SUBTRACT:
+		if setting.Kind != metadata.KindList {
+			return errcode.New(errcode.InvalidConfig, "%s is not a list, so it can only be set or reset", setting.Name)
+		}
+		if err := setting.Check(edit.GetValue()); err != nil {
+			return err
+		}
+		items := metadata.SplitList(d.valueOf(settings, setting.Name))
+		for _, item := range metadata.SplitList(edit.GetValue()) {
+			if op == clusterv1.SettingEdit_OP_SUBTRACT {
+				items = slices.DeleteFunc(items, func(other string) bool { return other == item })
+			} else if !slices.Contains(items, item) {
+				items = append(items, item)
+			}
+		}
+		settings[setting.Name] = strings.Join(items, ",")
+	default:
+		return errcode.New(errcode.InvalidRequest, "the change to %s has the unknown operation %d", setting.Name, op)
+	}
+	return nil
+}
+
+// valueOf returns what a known setting comes to for a topic with the given settings of its own.
+func (d *Draft) valueOf(own map[string]string, name string) string {
+	all := d.edit.DescribeSettings(&metadata.Topic{Settings: own})
+	return all[slices.IndexFunc(all, func(v metadata.SettingValue) bool { return v.Name == name })].Value
+}
+
+// checkSettings checks a topic's own settings, each alone and then against the others and the topic.
+func checkSettings(settings map[string]string, replicas int) error {
+	if err := metadata.CheckTopicSettings(settings); err != nil {
+		return err
+	}
+	number := func(name string) (int64, bool) {
+		n, err := strconv.ParseInt(strings.TrimSpace(settings[name]), 10, 64)
+		return n, err == nil
+	}
+	if minISR, _ := number(metadata.MinISRSetting); minISR > int64(replicas) {
+		return errcode.New(errcode.InvalidConfig, "%s cannot be %d: it must be from 1 to the topic's replica count, which is %d",
+			metadata.MinISRSetting, minISR, replicas)
+	}
+	least, _ := number("min.compaction.lag.ms")
+	if most, set := number("max.compaction.lag.ms"); set && least > most {
+		return errcode.New(errcode.InvalidConfig, "min.compaction.lag.ms (%d) cannot be above max.compaction.lag.ms (%d)", least, most)
+	}
+	return nil
+}
+
+func pairs(settings map[string]string) []string {
+	var list []string
+	for _, name := range slices.Sorted(maps.Keys(settings)) {
+		list = append(list, name+"="+settings[name])
+	}
+	return list
+}

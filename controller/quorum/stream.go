@@ -1,0 +1,163 @@
+package quorum
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"slices"
+	"time"
+
+	"github.com/hashicorp/raft"
+	"google.golang.org/protobuf/encoding/protodelim"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/sluicemq/sluice/internal/peer"
+	"github.com/sluicemq/sluice/membership"
+	clusterv1 "github.com/sluicemq/sluice/proto/cluster/v1"
+)
+
+const (
+	// greetingTimeout bounds a dial with its greeting, and the wait for a caller's greeting.
+	greetingTimeout = time.Second
+	maxGreetingSize = 4096
+)
+
+// streams is Raft's [raft.StreamLayer] on the peer port.
+//
+// Raft credits an answer to the server that it meant to call, whoever gave it. So every connection opens with
+// a greeting that names that server, lest a wiped controller vote or acknowledge entries as its former self.
+type streams struct {
+	net.Listener
+	// life ends when the member closes, and every connection with it.
+	life     context.Context
+	self     identity
+	network  *peer.Network
+	gossip   *membership.Gossip
+	standing func() (*clusterv1.Standing, bool)
+}
+
+func (s *streams) Addr() net.Addr { return s.self }
+
+// Dial tries the address that gossip has for the server, then the one in Raft's configuration. So a quorum
+// forms even if every controller has moved.
+func (s *streams) Dial(address raft.ServerAddress, _ time.Duration) (net.Conn, error) {
+	wanted := identityAt(address)
+	var addresses []string
+	for _, member := range s.gossip.Members() {
+		if member.Node == wanted.node && member.Disk == wanted.disk {
+			addresses = append(addresses, member.PeerAddress)
+		}
+	}
+	var failures error
+	for _, address := range slices.Compact(append(addresses, wanted.address)) {
+		conn, answer, err := s.greet(address, wanted.serverID())
+		if err == nil {
+			if identityOf(answer).serverID() == wanted.serverID() {
+				return conn, nil
+			}
+			_ = conn.Close()
+			err = fmt.Errorf("%s is now controller %s, not %s", address, identityOf(answer).serverID(), wanted.serverID())
+		}
+		failures = errors.Join(failures, err)
+	}
+	return nil, failures
+}
+
+// ask returns the standing of whichever controller is at an address.
+func (s *streams) ask(address string) (*clusterv1.Standing, error) {
+	conn, answer, err := s.greet(address, "")
+	if err != nil {
+		return nil, err
+	}
+	_ = conn.Close()
+	return answer, nil
+}
+
+func (s *streams) greet(address string, wanted raft.ServerID) (net.Conn, *clusterv1.Standing, error) {
+	ctx, cancel := context.WithTimeout(s.life, greetingTimeout)
+	defer cancel()
+	raw, err := s.network.Dial(ctx, peer.Raft, address)
+	if err != nil {
+		return nil, nil, err
+	}
+	conn, answer := s.own(raw), &clusterv1.Standing{}
+	deadline, _ := ctx.Deadline()
+	_ = conn.SetDeadline(deadline)
+	if _, err = protodelim.MarshalTo(conn, &clusterv1.RaftGreeting{ServerId: string(wanted)}); err == nil {
+		err = readMessage(conn, answer)
+	}
+	if err != nil {
+		_ = conn.Close()
+		return nil, nil, fmt.Errorf("greet the controller at %s: %w", address, err)
+	}
+	_ = conn.SetDeadline(time.Time{})
+	return conn, answer, nil
+}
+
+// readMessage may buffer, because neither side sends more until it has been answered.
+func readMessage(r io.Reader, message proto.Message) error {
+	return protodelim.UnmarshalOptions{MaxSize: maxGreetingSize}.UnmarshalFrom(bufio.NewReader(r), message)
+}
+
+func (s *streams) Accept() (net.Conn, error) {
+	conn, err := s.Listener.Accept()
+	if err != nil {
+		return nil, err
+	}
+	return &acceptedConn{Conn: s.own(conn), streams: s}, nil
+}
+
+// acceptedConn answers the greeting in its first Read, so that a slow caller holds up no other.
+type acceptedConn struct {
+	net.Conn
+	streams *streams
+	greeted bool
+}
+
+// Read reports every failure as the end of the stream. A caller that has gone is no fault of this node's.
+func (c *acceptedConn) Read(p []byte) (int, error) {
+	if !c.greeted {
+		if c.greeted = c.answer(); !c.greeted {
+			return 0, io.EOF
+		}
+	}
+	n, err := c.Conn.Read(p)
+	if err != nil {
+		err = io.EOF
+	}
+	return n, err
+}
+
+// answer reports whether the caller wants this server.
+func (c *acceptedConn) answer() bool {
+	_ = c.SetDeadline(time.Now().Add(greetingTimeout))
+	var greeting clusterv1.RaftGreeting
+	if readMessage(c.Conn, &greeting) != nil {
+		return false
+	}
+	standing, started := c.streams.standing()
+	if !started {
+		return false
+	}
+	_, err := protodelim.MarshalTo(c.Conn, standing)
+	_ = c.SetDeadline(time.Time{})
+	return err == nil && raft.ServerID(greeting.GetServerId()) == c.streams.self.serverID()
+}
+
+// own ties a connection to the member's life. Raft leaves its own open when it shuts down.
+func (s *streams) own(conn net.Conn) net.Conn {
+	return ownedConn{Conn: conn, release: context.AfterFunc(s.life, func() { _ = conn.Close() })}
+}
+
+type ownedConn struct {
+	net.Conn
+	release func() bool
+}
+
+func (c ownedConn) Close() error {
+	c.release()
+	return c.Conn.Close()
+}
