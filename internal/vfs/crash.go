@@ -75,16 +75,23 @@ func survivors[Change edit | link](rng *rand.Rand, changes []Change) []Change {
 	}
 }
 
-// pieces splits each write in three at random.
+// sector is the run of bytes that a disk writes whole. Real ones are larger; this one tears small writes too.
+const sector = 16
+
+// pieces splits each write in three, at the edges of sectors.
 func pieces(rng *rand.Rand, edits []edit) []edit {
 	var out []edit
 	for _, e := range edits {
-		if e.resize || len(e.data) == 0 {
+		if e.resize {
 			out = append(out, e)
 			continue
 		}
-		j := rng.IntN(len(e.data) + 1)
-		i := rng.IntN(j + 1)
+		edge := func(below int) int {
+			n := rng.IntN(below + 1)
+			return max(n-int((e.at+int64(n))%sector), 0)
+		}
+		j := edge(len(e.data))
+		i := edge(j)
 		out = append(out,
 			edit{at: e.at, data: e.data[:i]},
 			edit{at: e.at + int64(i), data: e.data[i:j]},

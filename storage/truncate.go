@@ -1,0 +1,246 @@
+package storage
+
+import (
+	"slices"
+
+	"github.com/sluicemq/sluice/errcode"
+	"github.com/sluicemq/sluice/internal/vfs"
+	"github.com/sluicemq/sluice/record"
+)
+
+// change runs work that takes batches away. If it fails on the disk, the log may already show the change: the
+// files are then brought into line by the next call that writes.
+func (l *Log) change(doing string, work func() error) error {
+	l.writing.Lock()
+	defer l.writing.Unlock()
+	if err := locked(l, func() error { return l.gone }); err != nil {
+		return err
+	}
+	return diskError(l, doing, work())
+}
+
+// Truncate durably drops the batches that end above to. Epochs, producer state and Committed follow. If to is
+// below the batch that holds Start, the log is left empty at offset 0, as if it were new.
+func (l *Log) Truncate(to record.Offset) error {
+	return l.change("truncate", func() error {
+		if to >= l.End() {
+			return l.tidy()
+		}
+		return l.cut(to)
+	})
+}
+
+// boundary is a place between two batches.
+type boundary struct {
+	segment *segment
+	before  extent // the part of the segment before it
+	index   index  // of that part
+	// next is the batch after it. It is empty if that was not read, because it begins at the offset looked for.
+	next struct{ base, end record.Offset }
+}
+
+// boundaryAt finds the place before the first batch that ends above offset.
+func (r *reading) boundaryAt(v view, offset record.Offset) (boundary, error) {
+	at := boundary{segment: v.segment, before: emptyExtent(v.base)}
+	at.next.base, at.next.end = offset, offset
+	if offset == v.base {
+		return at, nil
+	}
+	x, err := r.indexOf(v)
+	if err != nil {
+		return at, err
+	}
+	c, err := r.cursorAt(v, offset, searchBytes)
+	if err != nil {
+		return at, err
+	}
+	defer c.close()
+	if len(c.entries) > 0 {
+		at.before.end, at.before.size, at.before.newest = c.offset, c.position, c.entries[0].newest
+	}
+	for c.offset < offset {
+		b, err := c.next()
+		if err != nil {
+			return at, err
+		}
+		if b.NextOffset() > offset {
+			at.next.base, at.next.end = b.BaseOffset(), b.NextOffset()
+			break
+		}
+		at.before.grow(b)
+	}
+	at.index = slices.Clone(x[:x.ceiling(at.before.end)])
+	at.before.skips = slices.ContainsFunc(at.index, func(e indexEntry) bool { return e.base != e.after })
+	return at, nil
+}
+
+// cut drops the batches that end above to. The caller holds writing.
+func (l *Log) cut(to record.Offset) error {
+	r := locked(l, l.startReading)
+	v, ok := r.segmentAt(to)
+	if !ok && to == r.marks.end {
+		return l.rewind(to, func() []*segment { return nil })
+	}
+	if !ok {
+		return l.restart(origin{})
+	}
+	at, err := r.boundaryAt(v, to)
+	if err != nil {
+		return r.conclude(err)
+	}
+	end := at.before.end
+	if to < r.marks.start && at.next.end <= r.marks.start {
+		return l.restart(origin{})
+	}
+	if err := locked(l, l.failedSync); err != nil && end > l.Synced() {
+		return err
+	}
+	h, err := r.historyAt(end)
+	if err != nil {
+		return r.conclude(err)
+	}
+	return l.rewind(end, func() []*segment {
+		i := l.segmentFor(v.base)
+		old, dropped := l.segments[i], l.segments[i:]
+		l.segments = append(l.segments[:i:i], &segment{
+			extent: at.before, file: l.store.files.file(old.file.path), begun: old.begun, index: at.index, snapshot: old.snapshot,
+		})
+		l.history = h
+		l.marks = marks{start: min(l.marks.start, end), end: end, committed: min(l.marks.committed, end)}
+		l.synced = min(l.synced, end)
+		return dropped
+	})
+}
+
+// restart drops every segment, and begins again at an origin. The caller holds writing.
+func (l *Log) restart(o origin) error {
+	if err := l.makeFolder(); err != nil {
+		return err
+	}
+	return l.rewind(0, func() []*segment {
+		dropped := l.segments
+		l.segments, l.history, l.synced = nil, o.history, o.end
+		l.marks = marks{start: o.start, end: o.end, committed: o.end}
+		return dropped
+	})
+}
+
+// rewind makes a change that keeps no batch from end on, and then brings the files into line. change runs under
+// mu, and returns the segments that it dropped.
+func (l *Log) rewind(end record.Offset, change func() []*segment) error {
+	l.disk.Lock()
+	defer l.disk.Unlock()
+	l.store.forget(locked(l, func() []*segment {
+		todo := chores{leftovers: discard, rewind: true}
+		if l.damage != nil && l.damage.From >= end {
+			l.damage, todo.leftovers = nil, replace
+		}
+		l.chores.add(todo)
+		defer l.shrunk()
+		return change()
+	}))
+	return l.doChores()
+}
+
+// shrunk follows every change that takes batches away. The caller holds mu.
+func (l *Log) shrunk() {
+	l.generation++
+	l.size = 0
+	for _, s := range l.segments {
+		l.size += s.size
+	}
+}
+
+// AdvanceStart durably deletes the records below to, or below Committed if that is lower, and frees the segments
+// that hold no others. Epochs and producer state stay. It needs no room on the disk beyond one empty file.
+func (l *Log) AdvanceStart(to record.Offset) error {
+	return l.change("delete records from", func() error {
+		to = min(to, l.Committed())
+		if err := l.tidy(); err != nil || to <= l.Start() {
+			return err
+		}
+		// The last segment can go only once there is another, whose name keeps the log's end.
+		if locked(l, func() bool { return to == l.marks.end && l.active().size > 0 }) {
+			if _, err := l.roll(); err != nil {
+				return err
+			}
+		}
+		return l.maintain("delete records from", func() error {
+			if err := l.sync(locked(l, l.unsynced)); err != nil {
+				return err
+			}
+			l.store.forget(locked(l, func() []*segment { return l.dropBelow(to) }))
+			if err := l.checkpoint(none); err != nil && !vfs.IsFull(err) {
+				return err
+			}
+			return l.doChores()
+		})
+	})
+}
+
+// dropBelow moves the start, and returns the segments that lie wholly below it. The caller holds mu.
+func (l *Log) dropBelow(start record.Offset) []*segment {
+	l.marks.start = start
+	l.chores.add(chores{leftovers: discard})
+	first := l.segmentFor(start)
+	if first <= 0 {
+		return nil
+	}
+	dropped := l.segments[:first]
+	l.segments = slices.Clone(l.segments[first:])
+	base := l.segments[0].base
+	l.history.epochs = l.history.epochs.trim(base)
+	if l.damage != nil && l.damage.From < base {
+		old := l.damage
+		if l.damage = nil; old.latest >= base {
+			l.addDamage(Damage{From: old.latest, Cause: old.Cause}, false)
+		}
+	}
+	l.shrunk()
+	return dropped
+}
+
+// origin is where a log begins.
+type origin struct {
+	start, end record.Offset // end is the base of the batch that holds start, or start if none does
+	history    history       // up to end
+}
+
+// Origin describes where the log begins, for a follower that has fallen behind Start to give to [Log.Reset].
+func (l *Log) Origin() (encoded []byte, err error) {
+	err = l.read(func(r reading) error {
+		o := origin{start: r.marks.start, end: min(r.marks.start, r.marks.end)}
+		if v, ok := r.segmentAt(o.start); ok && o.start < r.marks.end {
+			at, err := r.boundaryAt(v, o.start)
+			if err != nil {
+				return err
+			}
+			o.end = min(o.start, at.next.base)
+		}
+		if o.history, err = r.historyAt(o.end); err != nil {
+			return err
+		}
+		e := newEncoder(originMagic)
+		put(e, o.start)
+		put(e, o.end)
+		o.history.encode(e)
+		encoded = e.seal()
+		return nil
+	})
+	return encoded, err
+}
+
+// Reset durably drops all of the log and begins again at another replica's [Log.Origin], with that replica's
+// epochs and producer state. End is then the base offset of the batch that holds Start.
+func (l *Log) Reset(encoded []byte) error {
+	var o origin
+	d := newDecoder(originMagic, encoded)
+	get(d, &o.start)
+	get(d, &o.end)
+	o.history = decodeHistory(d)
+	d.check(o.end >= 0 && o.end <= o.start && len(o.history.epochs.before(o.end)) == len(o.history.epochs), "it contradicts itself")
+	if err := d.finish(); err != nil {
+		return errcode.New(errcode.InvalidRequest, "cannot begin %s again at the origin that its leader sent: %w", l, err)
+	}
+	return l.change("reset", func() error { return l.restart(o) })
+}
