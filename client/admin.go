@@ -1,0 +1,194 @@
+package client
+
+import (
+	"context"
+	"maps"
+	"math"
+	"slices"
+
+	"github.com/sluicemq/sluice/client/internal/cluster"
+	"github.com/sluicemq/sluice/errcode"
+	sluicev1 "github.com/sluicemq/sluice/proto/sluice/v1"
+)
+
+// Admin manages topics and shows the cluster. Later calls through the same [Client] see its changes.
+//
+// A change is sent once. If its error has a code for which [errcode.Code.OutcomeUnknown] is true, it may have
+// been made all the same.
+type Admin struct{ client *Client }
+
+// Admin returns the client's administrative calls.
+func (c *Client) Admin() *Admin { return &Admin{c} }
+
+// NewTopic describes a topic to be created.
+type NewTopic struct {
+	Name string
+	// Partitions and Replicas are the cluster's defaults if they are 0.
+	Partitions, Replicas int
+	// Placement, in place of the two numbers, lists each partition's brokers with the preferred leader first.
+	Placement [][]BrokerID
+	// Settings are the topic's own, by Kafka's names.
+	Settings map[string]string
+	// ValidateOnly checks all this, and creates nothing.
+	ValidateOnly bool
+}
+
+// CreateTopic makes a topic, which can be written to at once.
+func (a *Admin) CreateTopic(ctx context.Context, t NewTopic) (Topic, error) {
+	request := &sluicev1.CreateTopicRequest{Topic: t.Name, Settings: t.Settings, DryRun: t.ValidateOnly}
+	var err error
+	if t.Partitions != 0 {
+		if request.Partitions, err = count(t.Partitions, errcode.InvalidPartitions, "partitions"); err != nil {
+			return Topic{}, err
+		}
+	}
+	if t.Replicas != 0 {
+		if request.Replicas, err = count(t.Replicas, errcode.InvalidReplicationFactor, "replicas"); err != nil {
+			return Topic{}, err
+		}
+	}
+	for _, replicas := range t.Placement {
+		request.Placement = append(request.Placement, &sluicev1.Placement{Replicas: convert[int32](replicas)})
+	}
+	answer, err := change(ctx, a, t.Name, func(ctx context.Context, conn *cluster.Conn) (*sluicev1.CreateTopicResponse, error) {
+		return conn.Admin.CreateTopic(ctx, request)
+	})
+	if err != nil {
+		return Topic{}, err
+	}
+	return topicOf(answer.GetTopic()), nil
+}
+
+func count(n int, code errcode.Code, what string) (int32, error) {
+	if n < 1 || n > math.MaxInt32 {
+		return 0, errcode.New(code, "a topic cannot have %d %s", n, what)
+	}
+	return int32(n), nil
+}
+
+// ListTopics returns every topic, in order of name.
+func (a *Admin) ListTopics(ctx context.Context) ([]Topic, error) {
+	answer, err := a.client.cluster.Metadata(ctx, &sluicev1.MetadataRequest{AllTopics: true})
+	if err != nil {
+		return nil, err
+	}
+	topics := make([]Topic, len(answer.GetTopics()))
+	for i, t := range answer.GetTopics() {
+		topics[i] = topicOf(t)
+	}
+	return topics, nil
+}
+
+// TopicChange edits a topic's own settings. Those that it does not name stay as they are.
+type TopicChange struct {
+	Set map[string]string
+	// Reset names settings that shall be inherited again.
+	Reset []string
+	// ValidateOnly checks the change, and does not make it.
+	ValidateOnly bool
+}
+
+// AlterTopic makes all of a change, or none of it.
+func (a *Admin) AlterTopic(ctx context.Context, name string, c TopicChange) error {
+	request := &sluicev1.AlterTopicRequest{Topic: name, DryRun: c.ValidateOnly}
+	for _, setting := range slices.Sorted(maps.Keys(c.Set)) {
+		request.Edits = append(request.Edits, &sluicev1.SettingEdit{Name: setting, Value: c.Set[setting]})
+	}
+	for _, setting := range c.Reset {
+		request.Edits = append(request.Edits, &sluicev1.SettingEdit{Name: setting, Op: sluicev1.SettingOp_SETTING_OP_RESET})
+	}
+	_, err := change(ctx, a, name, func(ctx context.Context, conn *cluster.Conn) (*sluicev1.AlterTopicResponse, error) {
+		return conn.Admin.AlterTopic(ctx, request)
+	})
+	return err
+}
+
+// AddPartitions grows a topic to total partitions. Keys then map to other partitions than before.
+func (a *Admin) AddPartitions(ctx context.Context, name string, total int) error {
+	n, err := count(total, errcode.InvalidPartitions, "partitions")
+	if err != nil {
+		return err
+	}
+	_, err = change(ctx, a, name, func(ctx context.Context, conn *cluster.Conn) (*sluicev1.AddPartitionsResponse, error) {
+		return conn.Admin.AddPartitions(ctx, &sluicev1.AddPartitionsRequest{Topic: name, Total: n})
+	})
+	return err
+}
+
+// DeleteTopic removes a topic and its records.
+func (a *Admin) DeleteTopic(ctx context.Context, name string) error {
+	_, err := change(ctx, a, name, func(ctx context.Context, conn *cluster.Conn) (*sluicev1.DeleteTopicResponse, error) {
+		return conn.Admin.DeleteTopic(ctx, &sluicev1.DeleteTopicRequest{Topic: name})
+	})
+	return err
+}
+
+// DeleteRecords removes a partition's records below an offset, or with [NoOffset] all that are committed. It
+// returns the partition's earliest offset afterwards.
+func (a *Admin) DeleteRecords(ctx context.Context, tp TopicPartition, before Offset) (Offset, error) {
+	c := a.client.cluster
+	t, err := c.TopicWith(ctx, tp.Topic, int32(tp.Partition))
+	if err != nil {
+		return NoOffset, err
+	}
+	if before == NoOffset { // fixed now, so that a retry cannot reach records that came later
+		found := a.client.find(ctx, t, []int32{int32(tp.Partition)}, Latest(), leaderPatience)
+		if err := firstFailure(ctx, found); err != nil {
+			return NoOffset, err
+		}
+		before = found[0].Offset
+	}
+	ctx, cancel := context.WithTimeout(ctx, 2*leaderPatience)
+	defer cancel()
+	request := &sluicev1.DeleteRecordsRequest{Topic: tp.Topic, Partition: int32(tp.Partition), BeforeOffset: int64(before)}
+	var answer *sluicev1.DeleteRecordsResponse
+	err = c.AtLeader(ctx, t, int32(tp.Partition), func(ctx context.Context, address string) (err error) {
+		answer, err = cluster.At(ctx, c, address, func(ctx context.Context, conn *cluster.Conn) (*sluicev1.DeleteRecordsResponse, error) {
+			return conn.Admin.DeleteRecords(ctx, request)
+		})
+		return err
+	})
+	if err != nil {
+		return NoOffset, err
+	}
+	return Offset(answer.GetStartOffset()), nil
+}
+
+// Election says how a leader is to be chosen. The zero value moves a partition to its preferred replica, if
+// that is in sync.
+type Election struct {
+	// Unclean gives a partition that has no leader to the live replica with the best log. Committed records
+	// that this replica lacks are lost.
+	Unclean bool
+	// ValidateOnly tells who would lead, and changes nothing.
+	ValidateOnly bool
+}
+
+// Elected is the winner of an [Election].
+type Elected struct {
+	Leader BrokerID
+	// EndOffset is the end of its log if it has reported one, and otherwise [NoOffset].
+	EndOffset Offset
+}
+
+// ElectLeader changes a partition's leader.
+func (a *Admin) ElectLeader(ctx context.Context, tp TopicPartition, e Election) (Elected, error) {
+	request := &sluicev1.ElectLeaderRequest{Topic: tp.Topic, Partition: int32(tp.Partition), Unclean: e.Unclean, DryRun: e.ValidateOnly}
+	answer, err := change(ctx, a, tp.Topic, func(ctx context.Context, conn *cluster.Conn) (*sluicev1.ElectLeaderResponse, error) {
+		return conn.Admin.ElectLeader(ctx, request)
+	})
+	if err != nil {
+		return Elected{NoBroker, NoOffset}, err
+	}
+	return Elected{BrokerID(answer.GetLeader()), Offset(answer.GetEndOffset())}, nil
+}
+
+// change makes a call that changes a topic, and brings the client's own knowledge of the topic up to it.
+func change[T interface{ GetVersion() uint64 }](ctx context.Context, a *Admin, topic string, call cluster.Call[T]) (T, error) {
+	answer, err := cluster.Tell(ctx, a.client.cluster, call)
+	if err == nil {
+		a.client.cluster.Confirm(answer.GetVersion())
+		a.client.cluster.Refresh(ctx, topic)
+	}
+	return answer, err
+}

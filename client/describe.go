@@ -1,0 +1,124 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"sync"
+	"time"
+
+	"github.com/sluicemq/sluice/client/internal/cluster"
+	"github.com/sluicemq/sluice/errcode"
+	"github.com/sluicemq/sluice/internal/id"
+	sluicev1 "github.com/sluicemq/sluice/proto/sluice/v1"
+)
+
+// describePatience is how long a description waits for a partition's offsets. It is short, because a topic is
+// most often described when something is wrong with it.
+const describePatience = time.Second
+
+// TopicDescription is a topic with its settings and offsets.
+type TopicDescription struct {
+	Name string
+	ID   TopicID
+	// Settings has every setting, with the value in force.
+	Settings   []TopicSetting
+	Partitions []PartitionDescription
+}
+
+// TopicSetting is one setting of a topic.
+type TopicSetting struct {
+	Name, Value string
+	Source      SettingSource
+	// Doc says what the setting does.
+	Doc string
+}
+
+// SettingSource says where the value of a setting comes from.
+type SettingSource string
+
+// The sources of a value: built in, the brokers' settings, or the topic's own.
+const (
+	SourceDefault SettingSource = "default"
+	SourceBroker  SettingSource = "broker"
+	SourceTopic   SettingSource = "topic"
+)
+
+var settingSources = map[sluicev1.SettingSource]SettingSource{
+	sluicev1.SettingSource_SETTING_SOURCE_DEFAULT: SourceDefault,
+	sluicev1.SettingSource_SETTING_SOURCE_BROKER:  SourceBroker,
+	sluicev1.SettingSource_SETTING_SOURCE_TOPIC:   SourceTopic,
+}
+
+// PartitionDescription is a partition with the offsets of its committed records.
+type PartitionDescription struct {
+	PartitionInfo
+	// StartOffset and EndOffset are [NoOffset] if the leader could not tell them, and Err then says why.
+	StartOffset, EndOffset Offset
+	Err                    error
+}
+
+// DescribeTopic returns a topic's settings and partitions. A partition whose leader is missing or silent does
+// not fail it.
+func (a *Admin) DescribeTopic(ctx context.Context, name string) (TopicDescription, error) {
+	c := a.client
+	t, partitions, err := c.selection(ctx, name, nil)
+	if err != nil {
+		return TopicDescription{}, err
+	}
+	answer, err := cluster.Ask(ctx, c.cluster, func(ctx context.Context, conn *cluster.Conn) (*sluicev1.DescribeTopicResponse, error) {
+		return conn.Admin.DescribeTopic(ctx, &sluicev1.DescribeTopicRequest{Topic: name})
+	})
+	if err != nil {
+		return TopicDescription{}, err
+	}
+	if id.FromBytes[id.Topic](answer.GetTopic().GetId()) != t.ID {
+		return TopicDescription{}, errcode.New(errcode.InconsistentTopicID, "topic %q was created again while it was being described", name)
+	}
+
+	topic := topicOf(t.Described)
+	d := TopicDescription{Name: topic.Name, ID: topic.ID}
+	for _, s := range answer.GetSettings() {
+		d.Settings = append(d.Settings, TopicSetting{s.GetName(), s.GetValue(), settingSources[s.GetSource()], s.GetDoc()})
+	}
+	led := partitions[:0]
+	for i, p := range topic.Partitions {
+		d.Partitions = append(d.Partitions, PartitionDescription{p, NoOffset, NoOffset, t.NoLeader(int32(i))})
+		if p.Leader != NoBroker {
+			led = append(led, int32(i))
+		}
+	}
+	var starts []cluster.Found
+	var asking sync.WaitGroup
+	asking.Go(func() { starts = c.find(ctx, t, led, Earliest(), describePatience) })
+	ends := c.find(ctx, t, led, Latest(), describePatience)
+	asking.Wait()
+	for i, p := range led {
+		part := &d.Partitions[p]
+		part.StartOffset, part.EndOffset, part.Err = starts[i].Offset, ends[i].Offset, cmp.Or(starts[i].Err, ends[i].Err)
+	}
+	return d, ctx.Err()
+}
+
+// PartitionOffset is where a [Position] lies in one partition.
+type PartitionOffset struct {
+	Partition Partition
+	// Offset is [NoOffset] after an error, and for a time that no record has reached.
+	Offset Offset
+	// Time is the record's timestamp, for [AtTime].
+	Time time.Time
+	Err  error
+}
+
+// Offsets looks up a position in the given partitions of a topic, or in all if none is given. It waits up to
+// 5 s for a missing leader, and then gives that partition an error of its own.
+func (a *Admin) Offsets(ctx context.Context, topic string, at Position, partitions ...Partition) ([]PartitionOffset, error) {
+	t, chosen, err := a.client.selection(ctx, topic, partitions)
+	if err != nil {
+		return nil, err
+	}
+	offsets := make([]PartitionOffset, len(chosen))
+	for i, f := range a.client.find(ctx, t, chosen, at, leaderPatience) {
+		offsets[i] = PartitionOffset{Partition(chosen[i]), f.Offset, f.Time.Time(), f.Err}
+	}
+	return offsets, ctx.Err()
+}

@@ -1,0 +1,23 @@
+// Package client is Sluice's Go SDK: a [Producer] that writes records, a [Reader] that reads partitions, and
+// an [Admin] that manages topics. All three come from a [Client], which holds the connections and knows who
+// leads each partition.
+//
+//	c, err := client.New(client.WithBrokers("127.0.0.1:7071"))
+//	...
+//	defer c.Close()
+//	p, err := c.NewProducer()
+//	...
+//	receipt, err := p.Send(ctx, client.Record{Topic: "orders", Value: []byte("two teas")})
+//
+// Everything here is safe for concurrent use, and follows a change of leader by itself.
+//
+// # Errors
+//
+// An error from the cluster carries a code of package errcode, which errors.Is finds. A record that fails
+// gives a [*ProduceError], which says whether it may have been written. A partition that cannot be read gives
+// a [*ReadError].
+//
+// # Compatibility
+//
+// Structs gain fields over time, so write their literals with field names.
+package client

@@ -1,0 +1,136 @@
+package produce
+
+import (
+	"sync"
+	"time"
+
+	"github.com/sluicemq/sluice/internal/buffer"
+	"github.com/sluicemq/sluice/record"
+)
+
+// minRoom is the memory that a batch begins with, unless batch.size is less.
+const minRoom = 16 << 10
+
+type stage uint8
+
+const (
+	filling stage = iota // takes records
+	packing              // is being compressed, outside the lock
+	waiting              // for its turn to be sent, or sent again
+	flying               // has been sent, and has no answer
+	settled              // has its outcome, which waits for those before it
+)
+
+type batch struct {
+	part    *partition
+	serial  uint64
+	stage   stage
+	created time.Time
+	due     time.Time // when lingering ends
+	count   int32
+	charge  int // of the pipeline's memory
+
+	builder record.Builder
+	data    record.Batch   // once it is no longer filling
+	owner   *buffer.Buffer // of data; nil if that has outgrown its buffer
+	waiters *[]Waiter
+	slow    bool // some listener is
+
+	numbered bool // data names a producer and a sequence, and has been lent to gRPC
+	run      run
+	request  *request // while flying
+	slot     int      // in request
+	first    bool     // no earlier batch was unsettled when it was last sent
+	failures int      // tries that count against the limit of retries
+	doubt    error    // the first error that left its outcome unknown
+
+	outcome Outcome
+}
+
+var waiterLists = sync.Pool{New: func() any { return new([]Waiter) }}
+
+func newBatch(part *partition, room int) *batch {
+	b := &batch{part: part, charge: room, owner: buffer.Get(room)}
+	b.builder.Reset(b.owner.Bytes())
+	return b
+}
+
+func (b *batch) addWaiter(w Waiter) {
+	if b.waiters == nil {
+		b.waiters, _ = waiterLists.Get().(*[]Waiter)
+	}
+	*b.waiters = append(*b.waiters, w)
+	b.slow = b.slow || w.Listener.Slow()
+}
+
+func (b *batch) finish() {
+	b.data, b.stage = b.builder.Finish(), waiting
+	if len(b.data) > cap(b.owner.Bytes()) {
+		b.owner.Release()
+		b.owner = nil
+	}
+}
+
+// compress replaces the batch's bytes, which nobody else has seen yet, if the codec makes them fewer.
+func (b *batch) compress(codec record.Compression, level int) {
+	const slack = 1 << 10 // codecs want room for their worst case before they begin
+	scratch := buffer.Get(len(b.data) + len(b.data)/4 + slack)
+	defer scratch.Release()
+	if packed, err := b.data.Recompress(scratch.Bytes(), codec, level); err == nil && len(packed) < len(b.data) {
+		b.data = b.data[:copy(b.data, packed)]
+	}
+}
+
+// number names the batch's producer and first sequence.
+func (b *batch) number(r run, base record.Sequence) {
+	if b.numbered { // gRPC may still be reading the old bytes
+		owner := buffer.Get(len(b.data))
+		copy(owner.Bytes(), b.data)
+		b.owner.Release()
+		b.data, b.owner = owner.Bytes(), owner
+	}
+	b.data.SetProducer(r.id, r.epoch, base, false)
+	b.numbered, b.run = true, r
+}
+
+// halve returns two batches without numbers that share b's records, waiters and charge.
+func (b *batch) halve() (halves [2]*batch) {
+	cut := b.count / 2
+	for i := range halves {
+		halves[i] = newBatch(b.part, len(b.data))
+		halves[i].serial, halves[i].created, halves[i].failures = b.serial, b.created, b.failures
+	}
+	halves[0].charge, halves[1].charge = b.charge/2, b.charge-b.charge/2
+	for r := range b.data.Records() { // built here, so well-formed
+		half := halves[0]
+		if half.count == cut {
+			half = halves[1]
+		}
+		half.builder.Append(r.Timestamp, r.Key, r.Value, r.Headers)
+		half.count++
+	}
+	if b.waiters != nil {
+		for _, w := range *b.waiters {
+			half := halves[0]
+			if w.Index >= cut {
+				half, w.Index = halves[1], w.Index-cut
+			}
+			half.addWaiter(w)
+		}
+	}
+	for _, half := range halves {
+		half.finish()
+	}
+	b.release()
+	return halves
+}
+
+func (b *batch) release() {
+	b.owner.Release()
+	if b.waiters != nil {
+		clear(*b.waiters)
+		*b.waiters = (*b.waiters)[:0]
+		waiterLists.Put(b.waiters)
+	}
+	b.owner, b.data, b.waiters = nil, nil, nil
+}

@@ -1,0 +1,323 @@
+package produce
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/sluicemq/sluice/client/internal/alarm"
+	"github.com/sluicemq/sluice/client/internal/cluster"
+	"github.com/sluicemq/sluice/errcode"
+	"github.com/sluicemq/sluice/internal/buffer"
+	"github.com/sluicemq/sluice/internal/id"
+	"github.com/sluicemq/sluice/internal/wire"
+	sluicev1 "github.com/sluicemq/sluice/proto/sluice/v1"
+	"github.com/sluicemq/sluice/record"
+)
+
+// overdueAfter is the age at which a request stops counting against the limit of requests in flight.
+// Otherwise one partition that waits for a follower would use up the limit for all on its broker.
+const overdueAfter = 50 * time.Millisecond
+
+// link sends to one broker. It has one goroutine that sends, and one for each stream that receives.
+type link struct {
+	pipeline *Pipeline
+	address  string
+	wake     chan struct{}
+	alarm    alarm.Alarm
+
+	listed   []*partition // in turn; an entry counts only while the partition is listedAt this link
+	stream   *stream      // nil while there is none
+	requests []*request   // in flight on stream, oldest first
+	lastID   uint64
+	failures int // to open a stream, in a row
+}
+
+type stream struct {
+	*cluster.Stream
+	ended chan struct{}
+}
+
+type request struct {
+	link    *link
+	id      uint64
+	sent    time.Time
+	batches []*batch // nil where one has landed
+	open    int
+}
+
+func (r *request) remove(slot int) {
+	r.batches[slot] = nil
+	if r.open--; r.open == 0 {
+		l := r.link
+		at := slices.Index(l.requests, r)
+		l.requests = slices.Delete(l.requests, at, at+1)
+		l.nudge()
+	}
+}
+
+func (p *Pipeline) link(address string) *link {
+	l := p.links[address]
+	if l == nil {
+		l = &link{pipeline: p, address: address, wake: make(chan struct{}, 1)}
+		l.alarm = alarm.New(p.locked(l.check))
+		p.links[address] = l
+		p.tasks.Go(l.run)
+	}
+	return l
+}
+
+func (l *link) list(part *partition) {
+	l.listed = append(l.listed, part)
+	if len(l.listed) == 1 {
+		l.nudge()
+	}
+}
+
+func (l *link) nudge() {
+	if len(l.listed) > 0 {
+		select {
+		case l.wake <- struct{}{}:
+		default:
+		}
+	}
+}
+
+func (l *link) run() {
+	var message wire.ProduceRequest
+	for {
+		select {
+		case <-l.wake:
+		case <-l.pipeline.ctx.Done():
+			return
+		}
+		for l.step(&message) {
+		}
+	}
+}
+
+// step opens a stream or sends a request, and reports whether there may be more to do.
+func (l *link) step(message *wire.ProduceRequest) bool {
+	p := l.pipeline
+	p.mu.Lock()
+	s := l.stream
+	if s == nil {
+		l.listed = slices.DeleteFunc(l.listed, func(part *partition) bool { return part.listedAt != l })
+		needed := len(l.listed) > 0 && p.ctx.Err() == nil
+		p.mu.Unlock()
+		return needed && l.connect()
+	}
+	r := l.gather(time.Now(), message)
+	more := len(l.listed) > 0
+	p.mu.Unlock()
+	if r == nil {
+		return false
+	}
+	err := s.SendMsg(message)
+	message.Release()
+	switch {
+	case err != nil:
+		<-s.ended // the receiver learns the cause
+	case p.config.Acks == sluicev1.Acks_ACKS_NONE:
+		p.locked(func(now time.Time) {
+			r.each(now, func(b *batch) { b.part.written(now, b, record.NoOffset, record.NoTimestamp) })
+		})()
+	}
+	return more
+}
+
+// each applies an answer to every batch that is still in the request.
+func (r *request) each(now time.Time, answer func(*batch)) {
+	for _, b := range r.batches {
+		if b != nil {
+			answer(b)
+			b.part.advance(now)
+		}
+	}
+}
+
+// gather fills message with what may be sent now, and returns its request, or nil if there is nothing.
+func (l *link) gather(now time.Time, message *wire.ProduceRequest) *request {
+	config := &l.pipeline.config
+	if len(l.listed) == 0 {
+		return nil
+	}
+	if n := len(l.requests); n >= config.MaxInFlight {
+		if overdue := l.requests[n-config.MaxInFlight].sent.Add(overdueAfter); now.Before(overdue) {
+			l.alarm.Set(now, overdue)
+			return nil
+		}
+	}
+	r := &request{link: l, id: l.lastID + 1, sent: now}
+	room := config.MaxRequestSize
+	for len(l.listed) > 0 && room > 0 {
+		part := shift(&l.listed)
+		if part.listedAt != l {
+			continue
+		}
+		room = part.load(now, r, message, room)
+		if part.listedAt = nil; room > 0 {
+			continue
+		}
+		if part.next(now) != nil { // it has more, and goes to the back of the line
+			part.listedAt = l
+			l.listed = append(l.listed, part)
+		}
+	}
+	if r.open == 0 {
+		return nil
+	}
+	l.lastID++
+	l.requests = append(l.requests, r)
+	l.alarm.Set(now, l.requests[0].sent.Add(config.RequestTimeout))
+	// The broker gives up a little sooner, so that a slow partition gets an answer and the stream is spared.
+	message.ID, message.Acks, message.TimeoutMs = r.id, config.Acks, max(1, int32(config.RequestTimeout.Milliseconds()*9/10))
+	return r
+}
+
+// load adds the partition's next batches to a request, and returns the room that is left in it.
+func (part *partition) load(now time.Time, r *request, message *wire.ProduceRequest, room int) int {
+	key := id.TopicPartition{Topic: part.topic.layout.Load().ID, Partition: id.Partition(part.index)}
+	for b := part.next(now); b != nil; b = part.next(now) {
+		if b.stage == filling {
+			part.close(b)
+			continue
+		}
+		if r.open > 0 && (len(b.data) > room || r.open == wire.MaxProduceBatches) {
+			return 0
+		}
+		part.launch(b, r)
+		b.owner.Retain()
+		message.Batches = append(message.Batches, wire.ProduceBatch{Partition: key, Batch: buffer.Slice{Data: b.data, Owner: b.owner}})
+		room -= len(b.data)
+	}
+	return room
+}
+
+// check gives up a stream whose oldest request has had its time.
+func (l *link) check(now time.Time) {
+	l.nudge()
+	if len(l.requests) == 0 {
+		return
+	}
+	timeout := l.pipeline.config.RequestTimeout
+	if deadline := l.requests[0].sent.Add(timeout); now.Before(deadline) {
+		l.alarm.Set(now, deadline)
+		return
+	}
+	l.drop(now, errcode.New(errcode.RequestTimedOut, "the broker at %s has not answered in %v", l.address, timeout))
+}
+
+// connect opens a stream. If it cannot, the partitions that wait for it back off, and no try is counted.
+func (l *link) connect() bool {
+	p := l.pipeline
+	opened, err := p.cluster.Open(p.ctx, l.address, cluster.Produce)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if err == nil {
+		s := &stream{opened, make(chan struct{})}
+		l.stream, l.failures = s, 0
+		p.tasks.Go(func() { l.receive(s) })
+		return true
+	}
+	l.failures++
+	now, listed := time.Now(), l.listed
+	retryAt := now.Add(p.config.Backoff.After(l.failures) + time.Millisecond)
+	l.listed = nil
+	for _, part := range listed {
+		if part.listedAt == l {
+			part.listedAt, part.trouble, part.retryAt = nil, err, retryAt
+			part.advance(now)
+		}
+	}
+	return false
+}
+
+func (l *link) receive(s *stream) {
+	defer close(s.ended)
+	defer s.Close()
+	p := l.pipeline
+	var response sluicev1.ProduceResponse
+	for {
+		if err := s.RecvMsg(&response); err != nil {
+			p.locked(func(now time.Time) {
+				if l.stream == s {
+					l.drop(now, broken(l.address, p.config.Acks, s.Explain(err)))
+				}
+			})()
+			return
+		}
+		p.cluster.Follow(l.answer(response.GetResults())...)
+	}
+}
+
+// answer applies results to their batches, and returns the leader hints among them.
+func (l *link) answer(results []*sluicev1.ProduceResult) (hints []cluster.Hint) {
+	l.pipeline.mu.Lock()
+	defer l.pipeline.mu.Unlock()
+	now := time.Now()
+	for _, result := range results {
+		b, refusal := l.find(result), result.GetError()
+		switch {
+		case b == nil:
+			if refusal != nil && l.pipeline.config.Acks == sluicev1.Acks_ACKS_NONE {
+				l.pipeline.config.Logger.Warn("A batch sent with acks=0 was refused", "error", cluster.ItemError(refusal))
+			}
+			continue
+		case refusal == nil:
+			b.part.written(now, b, record.Offset(result.GetBaseOffset()), record.Timestamp(result.GetAppendTimeMs()))
+		default:
+			if refusal.GetLeader() != nil {
+				hints = append(hints, cluster.Hint{Topic: b.part.topic.layout.Load().Topic, Partition: b.part.index, Leader: refusal.GetLeader()})
+			}
+			b.part.refused(now, b, cluster.ItemError(refusal))
+		}
+		b.part.advance(now)
+	}
+	return hints
+}
+
+func (l *link) find(result *sluicev1.ProduceResult) *batch {
+	for _, r := range l.requests {
+		if slot := int(result.GetIndex()); r.id == result.GetRequestId() && slot >= 0 && slot < len(r.batches) {
+			return r.batches[slot]
+		}
+	}
+	return nil
+}
+
+// drop gives up the stream, and fails the tries that are in flight on it.
+func (l *link) drop(now time.Time, cause error) {
+	l.stream.Break()
+	l.stream = nil
+	for len(l.requests) > 0 {
+		l.requests[0].each(now, func(b *batch) { b.part.refused(now, b, cause) })
+	}
+	l.nudge()
+}
+
+// drainLinks waits until the brokers have taken everything that was sent without asking for an answer.
+func (p *Pipeline) drainLinks(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, p.config.RequestTimeout)
+	defer cancel()
+	var streams []*stream
+	p.mu.Lock()
+	p.eachPartition(func(part *partition) {
+		if l := p.links[part.leader]; l != nil && l.stream != nil && !slices.Contains(streams, l.stream) {
+			streams = append(streams, l.stream)
+		}
+	})
+	p.mu.Unlock()
+	for _, s := range streams {
+		_ = s.CloseSend() // documented always to return nil
+	}
+	for _, s := range streams {
+		select {
+		case <-s.ended:
+		case <-ctx.Done():
+			return errors.Join(errors.New("a broker may not have received the last records"), ctx.Err())
+		}
+	}
+	return nil
+}

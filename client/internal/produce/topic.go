@@ -1,0 +1,165 @@
+package produce
+
+import (
+	"context"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/sluicemq/sluice/client/internal/cluster"
+)
+
+// routes is the pipeline's topics, in step with one view of the cluster. It is never changed.
+type routes struct {
+	view   *cluster.View
+	topics map[string]*Topic
+}
+
+// Topic is one life of a topic that the pipeline writes to. Its exported methods take no lock.
+type Topic struct {
+	layout atomic.Pointer[layout]
+	sticky atomic.Int32
+	turn   atomic.Uint64
+
+	partitions []*partition
+	deleted    error
+}
+
+type layout struct {
+	*cluster.Topic
+	available []int32 // the partitions that have a leader, or all if none has; ascending
+}
+
+// Count returns the number of partitions.
+func (t *Topic) Count() int { return len(t.layout.Load().Leaders) }
+
+// Available reports whether a partition has a leader.
+func (t *Topic) Available(partition int32) bool {
+	leaders := t.layout.Load().Leaders
+	return partition >= 0 && int(partition) < len(leaders) && leaders[partition].Address != ""
+}
+
+// Sticky returns one available partition until its open batch is closed, and then another.
+func (t *Topic) Sticky() int32 { return t.sticky.Load() }
+
+// Next returns each available partition in turn.
+func (t *Topic) Next() int32 {
+	available := t.layout.Load().available
+	return available[t.turn.Add(1)%uint64(len(available))]
+}
+
+// moveOn gives the sticky role to the next available partition, passing over those whose writes are failing.
+func (t *Topic) moveOn() {
+	available := t.layout.Load().available
+	at, _ := slices.BinarySearch(available, t.Sticky()+1)
+	for i := range available {
+		if next := available[(at+i)%len(available)]; t.partitions[next].trouble == nil {
+			t.sticky.Store(next)
+			return
+		}
+	}
+	t.sticky.Store(available[at%len(available)])
+}
+
+// Topic returns the topic of that name, and looks it up if it is new to the pipeline.
+func (p *Pipeline) Topic(ctx context.Context, name string) (*Topic, error) {
+	if r := p.routes.Load(); r.view == p.cluster.View() {
+		if t := r.topics[name]; t != nil {
+			return t, nil
+		}
+	}
+	found, err := p.cluster.Topic(ctx, name, p.config.AutoCreate)
+	if err != nil {
+		return nil, err
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	now := time.Now()
+	p.reroute(now)
+	r := p.routes.Load()
+	if t := r.topics[name]; t != nil {
+		return t, nil
+	}
+	current := r.view.Topics[name]
+	if current == nil {
+		return nil, r.view.Deleted(found)
+	}
+	t := new(Topic)
+	p.update(now, t, current)
+	t.turn.Store(uint64(rand.Uint32()))
+	t.sticky.Store(t.Next())
+	topics := map[string]*Topic{name: t}
+	maps.Copy(topics, r.topics)
+	p.routes.Store(&routes{r.view, topics})
+	return t, nil
+}
+
+func (p *Pipeline) followCluster() {
+	reroute := p.locked(p.reroute)
+	for {
+		changed := p.cluster.Changed()
+		reroute()
+		select {
+		case <-changed:
+		case <-p.ctx.Done():
+			return
+		}
+	}
+}
+
+// reroute brings every topic into step with the cluster's view.
+func (p *Pipeline) reroute(now time.Time) {
+	old, view := p.routes.Load(), p.cluster.View()
+	if old.view == view {
+		return
+	}
+	if old.view.ClusterID != view.ClusterID {
+		p.identity.forget() // another cluster may give the same id to somebody else
+	}
+	topics := make(map[string]*Topic, len(old.topics))
+	for name, t := range old.topics {
+		known := t.layout.Load().Topic
+		current := view.Current(known)
+		if current == nil {
+			t.deleted = view.Deleted(known)
+			for _, part := range t.partitions {
+				part.failAll(now, t.deleted)
+				part.alarm.Stop()
+			}
+			continue
+		}
+		if topics[name] = t; current != known {
+			p.update(now, t, current)
+		}
+	}
+	p.routes.Store(&routes{view, topics})
+}
+
+func (p *Pipeline) update(now time.Time, t *Topic, current *cluster.Topic) {
+	next := &layout{Topic: current}
+	leaderless := !slices.ContainsFunc(current.Leaders, func(l cluster.Leader) bool { return l.Address != "" })
+	for i, leader := range current.Leaders {
+		if i == len(t.partitions) {
+			t.partitions = append(t.partitions, newPartition(p, t, int32(i)))
+		}
+		if leader.Address != "" || leaderless {
+			next.available = append(next.available, int32(i))
+		}
+	}
+	t.layout.Store(next)
+	if !t.Available(t.Sticky()) {
+		t.moveOn()
+	}
+	for i, part := range t.partitions {
+		part.route(now, current.Leaders[i].Address)
+	}
+}
+
+// Trouble returns why the last try to write to a partition failed, or nil if it did not.
+func (p *Pipeline) Trouble(t *Topic, partition int32) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return t.partitions[partition].obstacle()
+}
