@@ -1,0 +1,152 @@
+package grpcapi
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/sluicemq/sluice/errcode"
+	"github.com/sluicemq/sluice/internal/id"
+	"github.com/sluicemq/sluice/internal/wire"
+	"github.com/sluicemq/sluice/metadata"
+	sluicev1 "github.com/sluicemq/sluice/proto/sluice/v1"
+)
+
+const (
+	maxMetadataWait = time.Minute
+	// maxDescribed bounds the partitions in one answer. It lets a request name every topic both ways.
+	maxDescribed = 2 * metadata.MaxPartitions
+)
+
+func (s *logService) Metadata(ctx context.Context, request *sluicev1.MetadataRequest) (*sluicev1.MetadataResponse, error) {
+	refused := s.autoCreate(ctx, request)
+	wait := min(time.Duration(request.GetMaxWaitMs())*time.Millisecond, maxMetadataWait)
+	image := s.imageAfter(ctx, id.ImageVersion(request.GetNewerThan()), wait)
+
+	response := &sluicev1.MetadataResponse{
+		ClusterId:  image.Cluster().String(),
+		Version:    uint64(image.Version()),
+		AnsweredBy: int32(s.broker.ID()),
+	}
+	for _, b := range image.Brokers() {
+		response.Brokers = append(response.Brokers, brokerMessage(b))
+	}
+	if request.GetAllTopics() {
+		for _, topic := range topicsByName(image) {
+			response.Topics = append(response.Topics, topicMessage(topic))
+		}
+		return response, nil
+	}
+	var err error
+	response.Topics, err = askedTopics(image, request, refused)
+	return response, err
+}
+
+// autoCreate creates the missing topics if the request asks for that, and returns why any could not be.
+func (s *logService) autoCreate(ctx context.Context, request *sluicev1.MetadataRequest) map[string]error {
+	if !request.GetAutoCreate() {
+		return nil
+	}
+	refused := make(map[string]error)
+	for _, name := range request.GetTopics() {
+		if _, err := findTopic(s.broker.Image(), name); errors.Is(err, errcode.UnknownTopicOrPartition) {
+			_, refused[name] = s.broker.AutoCreate(ctx, name)
+		}
+	}
+	return refused
+}
+
+// imageAfter returns the first image that is newer than seen, or the present one when the wait is over.
+func (s *logService) imageAfter(ctx context.Context, seen id.ImageVersion, wait time.Duration) *metadata.Image {
+	if wait <= 0 {
+		return s.broker.Image()
+	}
+	ctx, cancel := context.WithTimeout(ctx, wait)
+	defer cancel()
+	for {
+		changed := s.broker.ImageChanged()
+		image := s.broker.Image()
+		if image.Version() > seen || ctx.Err() != nil {
+			return image
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+		case <-s.stopping.Done():
+			cancel()
+		}
+	}
+}
+
+func askedTopics(image *metadata.Image, request *sluicev1.MetadataRequest, refused map[string]error) ([]*sluicev1.Topic, error) {
+	var topics []*sluicev1.Topic
+	described := 0
+	add := func(topic *metadata.Topic) {
+		if described += len(topic.Partitions); described <= maxDescribed {
+			topics = append(topics, topicMessage(topic))
+		}
+	}
+	for _, name := range request.GetTopics() {
+		if topic, err := findTopic(image, name); err != nil {
+			topics = append(topics, &sluicev1.Topic{Name: name, Error: wire.NewError(cmp.Or(refused[name], err))})
+		} else {
+			add(topic)
+		}
+	}
+	for _, topicID := range request.GetTopicIds() {
+		if topic, err := findTopicByID(image, id.FromBytes[id.Topic](topicID)); err != nil {
+			topics = append(topics, &sluicev1.Topic{Id: topicID, Error: wire.NewError(err)})
+		} else {
+			add(topic)
+		}
+	}
+	if described > maxDescribed {
+		return nil, errcode.New(errcode.InvalidRequest,
+			"the answer would describe %d partitions, and the limit is %d; name each topic once", described, maxDescribed)
+	}
+	return topics, nil
+}
+
+func topicsByName(image *metadata.Image) []*metadata.Topic {
+	return slices.SortedFunc(image.Topics(), func(a, b *metadata.Topic) int { return cmp.Compare(a.Name, b.Name) })
+}
+
+var brokerStates = map[metadata.BrokerState]sluicev1.BrokerState{
+	metadata.Active:   sluicev1.BrokerState_BROKER_STATE_ACTIVE,
+	metadata.Draining: sluicev1.BrokerState_BROKER_STATE_DRAINING,
+	metadata.Fenced:   sluicev1.BrokerState_BROKER_STATE_FENCED,
+}
+
+func brokerMessage(b *metadata.Broker) *sluicev1.Broker {
+	return &sluicev1.Broker{
+		Id:           int32(b.ID),
+		Address:      b.GRPCAddress,
+		Rack:         b.Rack,
+		State:        brokerStates[b.State],
+		KafkaAddress: b.KafkaAddress,
+		HttpAddress:  b.HTTPAddress,
+	}
+}
+
+func topicMessage(topic *metadata.Topic) *sluicev1.Topic {
+	partitions := make([]*sluicev1.Partition, len(topic.Partitions))
+	for i, p := range topic.Partitions {
+		partitions[i] = &sluicev1.Partition{
+			Partition:   int32(i),
+			Leader:      int32(p.Leader),
+			LeaderEpoch: int32(p.LeaderEpoch),
+			Replicas:    convert[int32](p.Replicas),
+			Isr:         convert[int32](p.ISR),
+			Eligible:    convert[int32](p.Eligible),
+			MinIsr:      int32(p.MinISR),
+		}
+	}
+	return &sluicev1.Topic{
+		Name:            topic.Name,
+		Id:              topic.ID.Bytes(),
+		Partitions:      partitions,
+		MaxMessageBytes: int32(topic.Config.MaxMessageBytes),
+	}
+}

@@ -1,0 +1,153 @@
+package grpcapi
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/sluicemq/sluice/broker"
+	"github.com/sluicemq/sluice/errcode"
+	"github.com/sluicemq/sluice/internal/id"
+	"github.com/sluicemq/sluice/internal/wire"
+	"github.com/sluicemq/sluice/metadata"
+	sluicev1 "github.com/sluicemq/sluice/proto/sluice/v1"
+	"github.com/sluicemq/sluice/record"
+)
+
+type adminService struct {
+	sluicev1.UnimplementedAdminServiceServer
+	broker *broker.Broker
+}
+
+// version is that of an image which has every change that the broker has confirmed.
+func (s *adminService) version() uint64 { return uint64(s.broker.Image().Version()) }
+
+func (s *adminService) CreateTopic(ctx context.Context, request *sluicev1.CreateTopicRequest) (*sluicev1.CreateTopicResponse, error) {
+	topic, err := s.broker.CreateTopic(ctx, broker.NewTopic{
+		Name:         request.GetTopic(),
+		Partitions:   cmp.Or(request.GetPartitions(), broker.UseDefault),
+		Replicas:     cmp.Or(request.GetReplicas(), broker.UseDefault),
+		Placement:    placementOf(request.GetPlacement()),
+		Settings:     request.GetSettings(),
+		ValidateOnly: request.GetDryRun(),
+	})
+	if err != nil {
+		return nil, err
+	}
+	return &sluicev1.CreateTopicResponse{Topic: topicMessage(topic), Version: s.version()}, nil
+}
+
+func placementOf(placement []*sluicev1.Placement) [][]id.Node {
+	var nodes [][]id.Node
+	for _, p := range placement {
+		nodes = append(nodes, convert[id.Node](p.GetReplicas()))
+	}
+	return nodes
+}
+
+func (s *adminService) ListTopics(context.Context, *sluicev1.ListTopicsRequest) (*sluicev1.ListTopicsResponse, error) {
+	response := new(sluicev1.ListTopicsResponse)
+	for _, topic := range topicsByName(s.broker.Image()) {
+		counts := new(sluicev1.PartitionCounts)
+		for _, p := range topic.Partitions {
+			count(counts, p)
+		}
+		response.Topics = append(response.Topics, &sluicev1.TopicSummary{
+			Name: topic.Name, Id: topic.ID.Bytes(), Replicas: int32(len(topic.Partitions[0].Replicas)), Partitions: counts,
+		})
+	}
+	return response, nil
+}
+
+var settingSources = map[metadata.Source]sluicev1.SettingSource{
+	metadata.SourceDefault: sluicev1.SettingSource_SETTING_SOURCE_DEFAULT,
+	metadata.SourceBroker:  sluicev1.SettingSource_SETTING_SOURCE_BROKER,
+	metadata.SourceTopic:   sluicev1.SettingSource_SETTING_SOURCE_TOPIC,
+}
+
+func (s *adminService) DescribeTopic(_ context.Context, request *sluicev1.DescribeTopicRequest) (*sluicev1.DescribeTopicResponse, error) {
+	image := s.broker.Image()
+	topic, err := findTopic(image, request.GetTopic())
+	if err != nil {
+		return nil, err
+	}
+	response := &sluicev1.DescribeTopicResponse{Topic: topicMessage(topic)}
+	for _, setting := range image.DescribeSettings(topic) {
+		response.Settings = append(response.Settings, &sluicev1.Setting{
+			Name: setting.Name, Value: setting.Value, Source: settingSources[setting.Source], Doc: setting.Doc,
+		})
+	}
+	return response, nil
+}
+
+var settingOps = map[sluicev1.SettingOp]broker.SettingOp{
+	sluicev1.SettingOp_SETTING_OP_SET:      broker.Set,
+	sluicev1.SettingOp_SETTING_OP_RESET:    broker.Reset,
+	sluicev1.SettingOp_SETTING_OP_APPEND:   broker.Append,
+	sluicev1.SettingOp_SETTING_OP_SUBTRACT: broker.Subtract,
+}
+
+func (s *adminService) AlterTopic(ctx context.Context, request *sluicev1.AlterTopicRequest) (*sluicev1.AlterTopicResponse, error) {
+	topic, err := findTopic(s.broker.Image(), request.GetTopic())
+	if err != nil {
+		return nil, err
+	}
+	change := broker.SettingsChange{Replace: request.GetReplace(), ValidateOnly: request.GetDryRun()}
+	for _, edit := range request.GetEdits() {
+		op, ok := settingOps[edit.GetOp()]
+		if !ok {
+			return nil, errcode.New(errcode.InvalidRequest, "the edit of %.80q has op %d, which this broker does not know", edit.GetName(), edit.GetOp())
+		}
+		change.Edits = append(change.Edits, broker.SettingEdit{Op: op, Key: edit.GetName(), Value: edit.GetValue()})
+	}
+	if err := s.broker.ConfigureTopic(ctx, topic.ID, change); err != nil {
+		return nil, err
+	}
+	return &sluicev1.AlterTopicResponse{Version: s.version()}, nil
+}
+
+func (s *adminService) AddPartitions(ctx context.Context, request *sluicev1.AddPartitionsRequest) (*sluicev1.AddPartitionsResponse, error) {
+	topic, err := findTopic(s.broker.Image(), request.GetTopic())
+	if err != nil {
+		return nil, err
+	}
+	if err := s.broker.GrowTopic(ctx, topic.ID, request.GetTotal(), placementOf(request.GetPlacement()), request.GetDryRun()); err != nil {
+		return nil, err
+	}
+	return &sluicev1.AddPartitionsResponse{Version: s.version()}, nil
+}
+
+func (s *adminService) DeleteTopic(ctx context.Context, request *sluicev1.DeleteTopicRequest) (*sluicev1.DeleteTopicResponse, error) {
+	topic, err := findTopic(s.broker.Image(), request.GetTopic())
+	if err != nil {
+		return nil, err
+	}
+	if want := request.GetTopicId(); len(want) > 0 && id.FromBytes[id.Topic](want) != topic.ID {
+		return nil, errcode.New(errcode.UnknownTopicID, "topic %q has id %s, not the one given, and was not deleted", topic.Name, topic.ID)
+	}
+	if err := s.broker.DeleteTopic(ctx, topic.ID); err != nil {
+		return nil, err
+	}
+	return &sluicev1.DeleteTopicResponse{Version: s.version()}, nil
+}
+
+func (s *adminService) DeleteRecords(ctx context.Context, request *sluicev1.DeleteRecordsRequest) (*sluicev1.DeleteRecordsResponse, error) {
+	tp, err := s.partition(request.GetTopic(), request.GetPartition())
+	if err != nil {
+		return nil, err
+	}
+	start, err := s.broker.DeleteRecords(ctx, tp, record.Offset(request.GetBeforeOffset()))
+	if err != nil {
+		return nil, wire.Status(partitionError(s.broker.Image(), tp, err))
+	}
+	return &sluicev1.DeleteRecordsResponse{StartOffset: int64(start)}, nil
+}
+
+func (s *adminService) partition(name string, number int32) (id.TopicPartition, error) {
+	topic, err := findTopic(s.broker.Image(), name)
+	if err != nil {
+		return id.TopicPartition{}, err
+	}
+	tp := id.TopicPartition{Topic: topic.ID, Partition: id.Partition(number)}
+	_, err = findPartition(topic, tp.Partition)
+	return tp, err
+}
