@@ -1,0 +1,236 @@
+package gateway
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/sluicemq/sluice/client"
+	"github.com/sluicemq/sluice/errcode"
+	"github.com/sluicemq/sluice/internal/wire"
+	sluicev1 "github.com/sluicemq/sluice/proto/sluice/v1"
+	"github.com/sluicemq/sluice/record"
+)
+
+const (
+	maxRecords = 10_000
+	// The Publish calls in progress are bounded both by number and by their bytes together.
+	maxPublishes       = 1024
+	maxPublishingBytes = 256 << 20
+	// maxParallelWrites is how many partitions one call writes to at a time.
+	maxParallelWrites = 256
+
+	// maxPublishTime is how long a call goes on retrying, unless its deadline is sooner.
+	maxPublishTime = 30 * time.Second
+	// The last part of the time to a call's deadline is left for the answer to reach the caller.
+	answerShare = 10
+)
+
+var acksLevels = map[sluicev1.Acks]client.Acks{
+	sluicev1.Acks_ACKS_ALL:    client.AcksAll,
+	sluicev1.Acks_ACKS_LEADER: client.AcksLeader,
+	sluicev1.Acks_ACKS_NONE:   client.AcksNone,
+}
+
+// withinDeadline ends early enough that the caller learns the cause of a failure, not just that time ran out.
+func withinDeadline(ctx context.Context) (context.Context, context.CancelFunc) {
+	limit := maxPublishTime
+	if deadline, ok := ctx.Deadline(); ok {
+		left := time.Until(deadline)
+		limit = min(limit, left-left/answerShare)
+	}
+	return context.WithTimeout(ctx, limit)
+}
+
+// Publish implements [sluicev1.GatewayServiceServer].
+func (g *Gateway) Publish(ctx context.Context, request *sluicev1.PublishRequest) (*sluicev1.PublishResponse, error) {
+	if err := checkPublish(request); err != nil {
+		return nil, err
+	}
+	weight := max(int64(proto.Size(request)), maxPublishingBytes/maxPublishes)
+	if !g.publishing.TryAcquire(weight) {
+		return nil, errcode.New(errcode.ThrottlingQuotaExceeded,
+			"this broker is at its limit of %d Publish calls or %d MiB in progress; try again, or use another", maxPublishes, maxPublishingBytes>>20)
+	}
+	defer g.publishing.Release(weight)
+	ctx, cancel := withinDeadline(ctx)
+	defer cancel()
+
+	publish := g.publishOnce
+	if request.GetPublisher() != nil {
+		publish = g.publishRepeatably
+	}
+	response, err := publish(ctx, request)
+	if err != nil {
+		return nil, unsent(err)
+	}
+	if failure := summarize(response.GetResults()); failure != nil && !request.GetAllowPartial() {
+		return nil, wire.Status(failure)
+	}
+	return response, nil
+}
+
+func checkPublish(request *sluicev1.PublishRequest) error {
+	acks, known := acksLevels[request.GetAcks()]
+	switch n := len(request.GetRecords()); {
+	case n == 0 || n > maxRecords:
+		return errcode.New(errcode.InvalidRequest, "the request has %d records, and must have from 1 to %d", n, maxRecords)
+	case !known:
+		return errcode.New(errcode.InvalidRequiredAcks, "acks is %d; use ACKS_ALL, ACKS_LEADER or ACKS_NONE", request.GetAcks())
+	case acks != client.AcksAll && request.GetPublisher() != nil:
+		return errcode.New(errcode.InvalidRequiredAcks, "a publisher's records can be written once only with ACKS_ALL, not %v", request.GetAcks())
+	}
+	return nil
+}
+
+// publishOnce serves a request that has no publisher. An error means that nothing was sent.
+func (g *Gateway) publishOnce(ctx context.Context, request *sluicev1.PublishRequest) (*sluicev1.PublishResponse, error) {
+	topic, err := g.topic(ctx, request, func(client.Topic) bool { return true })
+	if err != nil {
+		return nil, err
+	}
+	shares, err := plan(request.GetRecords(), freeRouting(topic), record.TimestampOf(time.Now()))
+	if err != nil {
+		return nil, err
+	}
+	if request.GetAcks() == sluicev1.Acks_ACKS_ALL {
+		p, err := g.borrow(ctx)
+		if err != nil {
+			return nil, err
+		}
+		defer g.giveBack(p)
+		for _, s := range shares {
+			s.sign(p)
+		}
+	}
+	return &sluicev1.PublishResponse{Results: g.write(ctx, request, shares)}, nil
+}
+
+// publishRepeatably serves a request that has a publisher. An error means that nothing was sent.
+func (g *Gateway) publishRepeatably(ctx context.Context, request *sluicev1.PublishRequest) (*sluicev1.PublishResponse, error) {
+	given := request.GetPublisher()
+	p, err := parsePublisher(given)
+	if err != nil {
+		return nil, err
+	}
+	topic, err := g.topic(ctx, request, func(t client.Topic) bool { return t.ID == p.Topic && len(t.Partitions) >= int(p.Partitions) })
+	if err != nil {
+		return nil, err
+	}
+	if topic.ID != p.Topic {
+		return nil, errcode.New(errcode.InvalidRequest,
+			"the publisher id is for another topic, or for an earlier topic named %q; get a new one from NewPublisher", topic.Name)
+	}
+	shares, err := plan(request.GetRecords(), fixedRouting(topic, p, given.GetSequence()), record.TimestampOf(time.Now()))
+	if err != nil {
+		return nil, err
+	}
+	if err := checkRepeatable(shares, topic); err != nil {
+		return nil, err
+	}
+	for _, s := range shares {
+		s.sign(producer{id: p.Producer, epoch: record.ProducerEpoch(given.GetSequence())})
+	}
+	results := g.write(ctx, request, shares)
+	return &sluicev1.PublishResponse{Results: results, Next: g.next(ctx, given, p, topic)}, nil
+}
+
+// topic returns the request's topic, from the SDK's cache unless the request knows of something newer.
+func (g *Gateway) topic(ctx context.Context, request *sluicev1.PublishRequest, current func(client.Topic) bool) (client.Topic, error) {
+	topic, err := g.client.Topic(ctx, request.GetTopic(), client.CreateIfMissing())
+	if err != nil {
+		return topic, err
+	}
+	beyond := func(r *sluicev1.Record) bool { return int(r.GetPartition()) >= len(topic.Partitions) }
+	if !current(topic) || slices.ContainsFunc(request.GetRecords(), beyond) {
+		return g.client.Topic(ctx, request.GetTopic(), client.Fresh())
+	}
+	return topic, nil
+}
+
+func (g *Gateway) write(ctx context.Context, request *sluicev1.PublishRequest, shares []*share) []*sluicev1.PublishResult {
+	results := make([]*sluicev1.PublishResult, len(request.GetRecords()))
+	var writers errgroup.Group
+	writers.SetLimit(maxParallelWrites)
+	for _, s := range shares {
+		writers.Go(func() error {
+			g.writeShare(ctx, request, s, results)
+			return nil
+		})
+	}
+	_ = writers.Wait() // failures are in the results
+	return results
+}
+
+// writeShare sends one batch at a time, and none after one has failed, so that the records keep their order.
+func (g *Gateway) writeShare(ctx context.Context, request *sluicev1.PublishRequest, s *share, results []*sluicev1.PublishResult) {
+	tp := client.TopicPartition{Topic: request.GetTopic(), Partition: s.partition}
+	partition, places := &sluicev1.PublishResult_Partition{Partition: int32(s.partition)}, s.places
+	for _, batch := range s.batches {
+		n := int(batch.Count())
+		receipt, err := g.client.WriteBatch(ctx, tp, batch, acksLevels[request.GetAcks()])
+		if err != nil {
+			outcome, failure := judge(err, request.GetPublisher())
+			for i, place := range places {
+				if i == n && outcome == sluicev1.Outcome_OUTCOME_UNKNOWN {
+					outcome = sluicev1.Outcome_OUTCOME_NOT_WRITTEN
+					failure = wire.NewError(errcode.New(errcode.OperationNotAttempted, "an earlier record for %s failed", tp))
+				}
+				results[place] = &sluicev1.PublishResult{Outcome: outcome, PartitionPresence: partition, Error: failure}
+			}
+			return
+		}
+		for i, place := range places[:n] {
+			results[place] = &sluicev1.PublishResult{Outcome: sluicev1.Outcome_OUTCOME_WRITTEN, PartitionPresence: partition}
+			if receipt.Offset != client.NoOffset {
+				results[place].OffsetPresence = &sluicev1.PublishResult_Offset{Offset: int64(receipt.Offset) + int64(i)}
+			}
+		}
+		places = places[n:]
+	}
+}
+
+// judge says what a failed write means for its records.
+func judge(err error, given *sluicev1.Publisher) (sluicev1.Outcome, *sluicev1.Error) {
+	unknown := true
+	if failed, ok := errors.AsType[*client.ProduceError](err); ok {
+		unknown, err = failed.MaybeWritten, failed.Err
+	}
+	switch code := errcode.Of(err); {
+	case given != nil && code == errcode.InvalidProducerEpoch:
+		unknown, err = true, errcode.New(code, "sequence %d came after a higher one of the same publisher. "+
+			"It was not written again, but the partition no longer knows whether it was before", given.GetSequence())
+	case given != nil && code == errcode.OutOfOrderSequenceNumber:
+		unknown, err = true, errcode.New(code, "sequence %d has been used with other records, or max.message.bytes has changed since. "+
+			"They were not written again; give each new request a higher sequence", given.GetSequence())
+	}
+	failure := wire.NewError(err)
+	if failure.OutcomeUnknown = unknown; unknown {
+		return sluicev1.Outcome_OUTCOME_UNKNOWN, failure
+	}
+	return sluicev1.Outcome_OUTCOME_NOT_WRITTEN, failure
+}
+
+// summarize returns the Error of a whole call in which some records failed, or nil if none did.
+func summarize(results []*sluicev1.PublishResult) *sluicev1.Error {
+	var first *sluicev1.Error
+	outcomes := make(map[sluicev1.Outcome]int)
+	for _, r := range results {
+		outcomes[r.GetOutcome()]++
+		first = cmp.Or(first, r.GetError())
+	}
+	if first == nil {
+		return nil
+	}
+	summary := proto.CloneOf(first)
+	summary.OutcomeUnknown = outcomes[sluicev1.Outcome_OUTCOME_NOT_WRITTEN] < len(results)
+	summary.Message += fmt.Sprintf(" (records: %d written, %d not written, %d unknown)", outcomes[sluicev1.Outcome_OUTCOME_WRITTEN],
+		outcomes[sluicev1.Outcome_OUTCOME_NOT_WRITTEN], outcomes[sluicev1.Outcome_OUTCOME_UNKNOWN])
+	return summary
+}
