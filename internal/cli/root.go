@@ -28,7 +28,7 @@ func newRootCommand() *cobra.Command {
 	}
 	addGroup(root, groupRecords, "Write and read:")
 	addGroup(root, groupManage, "Manage and inspect:")
-	addGroup(root, groupRun, "Run a cluster:")
+	addGroup(root, groupRun, "Run a cluster:", newDevCommand(), newBrokerCommand(), newControllerCommand())
 	return root
 }
 

@@ -151,7 +151,7 @@ func TestBadYAMLNamesItsLine(t *testing.T) {
 		"node.id: 1\nnode: {id: 2}":  `a.yaml:2: "node.id" is also given on line 1`,
 		"node.id:":                   `a.yaml:1: node.id cannot be ""`,
 		"node.id=1":                  ".properties",
-		"node:\n\tid: 1":             "line 2",
+		"node:\n\tid: 1":             "line 2: found character that cannot start any token; indent YAML with spaces",
 		"cluster.seeds: [{host: a}]": "plain values",
 		"a: &a {b: *a}":              "more than 4096 keys",
 		"node.id: 1\x00\x00":         "not text",

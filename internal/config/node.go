@@ -35,10 +35,24 @@ type Node struct {
 	SessionTimeout    time.Duration
 	ReplicaLagTime    time.Duration
 	DefaultPartitions int32
-	DefaultReplicas   int32
+	DefaultReplicas   int32 // 0 unless it was given
 	AutoCreateTopics  bool
 	// TopicDefaults has the topic defaults that were given, by their topic-level names.
 	TopicDefaults map[string]string
+
+	// Of a broker's logs.
+	DiskTimeout         time.Duration
+	CheckpointInterval  time.Duration
+	TailBytes           int64
+	ScrubBytesPerSecond int
+	MaxOpenFiles        int
+
+	// Of a broker's Kafka listener.
+	MaxRequestBytes    int
+	QueuedRequestBytes int
+	MaxFetchBytes      int
+	MaxConnections     int
+	IdleTimeout        time.Duration
 
 	// Of controllers only.
 	QuorumSize        int
@@ -77,12 +91,20 @@ func Resolve(role id.Role, given []Assignment) (*Node, error) {
 			return nil, fmt.Errorf("%s: %w", a.Origin, err)
 		}
 	}
+	n.derive()
+	return n, nil
+}
+
+// derive settles the values that depend on what else was given.
+func (n *Node) derive() {
 	n.value(Listeners).Text, n.value(AdvertisedListeners).Text = n.Listeners.String(), n.Advertised.String()
 	// A controller that was told of no other runs alone. One that was must not found a cluster by itself.
 	if size := n.value(QuorumSize); size != nil && !size.Given && !n.value(ClusterSeeds).Given {
 		n.QuorumSize, size.Text = 1, "1"
 	}
-	return n, nil
+	if replicas := n.value(defaultReplicas); replicas != nil && !replicas.Given {
+		n.DefaultReplicas = 0
+	}
 }
 
 // value returns nil if the node's role lacks the setting.

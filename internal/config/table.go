@@ -14,7 +14,7 @@ import (
 	"github.com/sluicemq/sluice/internal/peer"
 )
 
-// The names that other packages set or mention.
+// The names that are used outside the table.
 const (
 	NodeID              = "node.id"
 	LogDirs             = "log.dirs"
@@ -24,10 +24,14 @@ const (
 	AdvertisedListeners = "advertised.listeners"
 	QuorumSize          = "controller.quorum.size"
 	AutoCreateTopics    = "auto.create.topics.enable"
-	DefaultReplicas     = "default.replication.factor"
+	defaultReplicas     = "default.replication.factor"
 )
 
-const maxRack = 255
+const (
+	maxRack     = 255
+	mebibyte    = 1 << 20
+	longestWait = math.MaxInt32 * time.Millisecond
+)
 
 var logLevels = map[string]slog.Level{
 	"debug": slog.LevelDebug, "info": slog.LevelInfo, "warn": slog.LevelWarn, "error": slog.LevelError,
@@ -94,13 +98,54 @@ var nodeSettings = []Setting{
 		Doc: "The partitions of a topic that is created without a count.",
 	}.integer(1, math.MaxInt32, func(n *Node, v int64) { n.DefaultPartitions = int32(v) }),
 	Setting{
-		Name: DefaultReplicas, Defaults: brokers("3"),
-		Doc: "The replicas of a topic that is created without a count.",
+		Name: defaultReplicas, Defaults: brokers("3"),
+		Doc: "The replicas of a topic that is created without a count. " +
+			"Unless this is given, a cluster of fewer than three brokers puts one on each.",
 	}.integer(1, math.MaxInt16, func(n *Node, v int64) { n.DefaultReplicas = int32(v) }),
 	Setting{
 		Name: AutoCreateTopics, Defaults: brokers("false"),
 		Doc: "Create a topic when a client first asks for it. It is on in sluice dev.",
 	}.boolean(func(n *Node, v bool) { n.AutoCreateTopics = v }),
+	Setting{
+		Name: "disk.stall.timeout.ms", Defaults: brokers("5000"),
+		Doc: "A broker whose disk takes longer than this over one read, write or sync hands its partitions over.",
+	}.milliseconds(100*time.Millisecond, time.Hour, func(n *Node, v time.Duration) { n.DiskTimeout = v }),
+	Setting{
+		Name: "log.flush.offset.checkpoint.interval.ms", Defaults: brokers("60000"),
+		Doc: "How often a log that has changed is synced and its recovery point saved. After a crash, only what lies past that point is read.",
+	}.milliseconds(100*time.Millisecond, longestWait, func(n *Node, v time.Duration) { n.CheckpointInterval = v }),
+	Setting{
+		Name: "log.tail.cache.bytes", Defaults: brokers("67108864"),
+		Doc: "The most memory, over all partitions, that holds the newest batches for followers and readers.",
+	}.integer(mebibyte, 1<<40, func(n *Node, v int64) { n.TailBytes = v }),
+	Setting{
+		Name: "log.scrub.bytes.per.second", Defaults: brokers("1048576"),
+		Doc: "The pace of the background check of stored batches. 0 turns it off.",
+	}.integer(0, math.MaxInt32, func(n *Node, v int64) { n.ScrubBytesPerSecond = int(v) }),
+	Setting{
+		Name: "log.max.open.files", Defaults: brokers("4096"),
+		Doc: "The most log files that are open at once. It is lowered to half of the process's own limit.",
+	}.integer(16, math.MaxInt32, func(n *Node, v int64) { n.MaxOpenFiles = int(v) }),
+	Setting{
+		Name: "socket.request.max.bytes", Defaults: brokers("104857600"),
+		Doc: "A Kafka request that is larger closes its connection.",
+	}.integer(1024, math.MaxInt32, func(n *Node, v int64) { n.MaxRequestBytes = int(v) }),
+	Setting{
+		Name: "queued.max.request.bytes", Defaults: brokers("134217728"),
+		Doc: "The memory for Kafka requests, over all connections.",
+	}.integer(mebibyte, math.MaxInt32, func(n *Node, v int64) { n.QueuedRequestBytes = int(v) }),
+	Setting{
+		Name: "fetch.max.bytes", Defaults: brokers("16777216"),
+		Doc: "The most bytes of batches in the reply to a Kafka fetch, unless its first batch alone is larger.",
+	}.integer(1024, 1024*mebibyte, func(n *Node, v int64) { n.MaxFetchBytes = int(v) }),
+	Setting{
+		Name: "max.connections", Defaults: brokers("10000"),
+		Doc: "The most connections to the KAFKA listener. Further ones are closed as they come.",
+	}.integer(1, math.MaxInt32, func(n *Node, v int64) { n.MaxConnections = int(v) }),
+	Setting{
+		Name: "connections.max.idle.ms", Defaults: brokers("600000"),
+		Doc: "A Kafka connection that has been idle for this long is closed.",
+	}.milliseconds(time.Millisecond, longestWait, func(n *Node, v time.Duration) { n.IdleTimeout = v }),
 
 	Setting{
 		Name: QuorumSize, Defaults: controllers("3"),

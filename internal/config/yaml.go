@@ -28,7 +28,7 @@ func parseYAML(path, text string) ([]Assignment, error) {
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
 			return f.given, nil
 		} else if err != nil {
-			return nil, fmt.Errorf("%s: %w", path, err)
+			return nil, fmt.Errorf("%s: %w%s", path, err, tabAdvice(text))
 		}
 		switch root := document.Content[0]; {
 		case root.Kind == yaml.MappingNode:
@@ -40,6 +40,13 @@ func parseYAML(path, text string) ([]Assignment, error) {
 				"for key=value, end the file's name in .properties", f.origin(root))
 		}
 	}
+}
+
+func tabAdvice(text string) string {
+	if strings.Contains(text, "\n\t") {
+		return "; indent YAML with spaces, not tabs"
+	}
+	return ""
 }
 
 func (f *yamlFile) origin(at *yaml.Node) string { return fmt.Sprintf("%s:%d", f.path, at.Line) }

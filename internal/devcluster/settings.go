@@ -62,7 +62,6 @@ func sharedSettings(l layout, given map[string]string) []config.Assignment {
 		config.ClusterSeeds:     strings.Join(l.addresses(id.RoleController, config.Peer), ","),
 		config.QuorumSize:       strconv.Itoa(l.count(id.RoleController)),
 		config.AutoCreateTopics: "true",
-		config.DefaultReplicas:  strconv.Itoa(min(usualCount, l.count(id.RoleBroker))),
 	}
 	maps.Copy(values, given)
 	var settings []config.Assignment

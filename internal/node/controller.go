@@ -1,0 +1,34 @@
+package node
+
+import (
+	"context"
+	"errors"
+
+	"github.com/sluicemq/sluice/controller"
+	"github.com/sluicemq/sluice/internal/config"
+)
+
+func (p *process) runController(ctx context.Context) error {
+	options := controller.Config{
+		Node: p.settings.ID, Dir: p.dir, Network: p.ports.network, Gossip: p.gossip,
+		Advertised: p.ports.advertised[config.Peer], QuorumSize: p.settings.QuorumSize, Logger: p.logger,
+	}
+	if p.settings.RebalanceLeaders {
+		options.RebalanceInterval = p.settings.RebalanceInterval
+	}
+	c, err := controller.Start(options)
+	if err != nil {
+		return err
+	}
+	for ready := c.Ready(); ; {
+		select {
+		case <-ready:
+			ready = nil
+			p.markReady()
+		case err := <-c.Failed():
+			return errors.Join(err, c.Close())
+		case <-ctx.Done():
+			return c.Close()
+		}
+	}
+}

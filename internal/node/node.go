@@ -1,0 +1,114 @@
+// Package node puts a broker or a controller together from its settings, and runs it as a process.
+//
+// Every listener is bound before the data folder is touched, so a start that fails for a port writes nothing.
+// The peer port is closed last, because the controller takes a port that refuses for a process that has ended.
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"sync/atomic"
+
+	httpapi "github.com/sluicemq/sluice/api/http"
+	"github.com/sluicemq/sluice/internal/config"
+	"github.com/sluicemq/sluice/internal/datadir"
+	"github.com/sluicemq/sluice/internal/id"
+	"github.com/sluicemq/sluice/internal/vfs"
+	"github.com/sluicemq/sluice/membership"
+)
+
+// Why a node is not ready.
+var (
+	errStarting = errors.New("starting")
+	errStopping = errors.New("stopping")
+)
+
+// process is what both roles have.
+type process struct {
+	settings *config.Node
+	logger   *slog.Logger
+	ports    *ports
+	dir      *datadir.Dir
+	gossip   *membership.Gossip
+	serving  atomic.Bool
+}
+
+// Run runs a node until ctx ends, and then returns nil once it has shut down cleanly. Messages go to output.
+func Run(ctx context.Context, settings *config.Node, output io.Writer) (err error) {
+	p := &process{settings: settings, logger: newLogger(settings, output)}
+	if p.ports, err = bind(settings, p.logger); err != nil {
+		return err
+	}
+	defer p.ports.close()
+	if p.dir, err = datadir.Open(vfs.OS{}, settings.Dir, settings.Role, settings.ID); err != nil {
+		return err
+	}
+	defer p.dir.Close()
+	p.announce()
+
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	doors := &doors{ports: p.ports, fail: fail}
+	defer doors.wait()
+	web := httpapi.New(httpapi.Config{Ready: func() error { return p.readiness(ctx) }, Profiling: settings.Profiling, Logger: p.logger})
+	defer web.Close()
+	doors.open(config.HTTP, web.Serve)
+
+	p.gossip, err = membership.Start(membership.Config{
+		Network: p.ports.network, Role: settings.Role, Advertised: p.ports.advertised[config.Peer],
+		Disk: p.dir.Disk(), Seeds: settings.Seeds, Logger: p.logger,
+	})
+	if err != nil {
+		return err
+	}
+	defer p.gossip.Close()
+
+	if settings.Role == id.RoleController {
+		err = p.runController(ctx)
+	} else {
+		err = p.runBroker(ctx, doors)
+	}
+	if cause := context.Cause(ctx); errors.Is(cause, errDoorFailed) {
+		err = errors.Join(cause, err)
+	}
+	if err != nil {
+		return fmt.Errorf("%s %d: %w", settings.Role, settings.ID, err)
+	}
+	p.logger.Info("stopped")
+	return nil
+}
+
+func newLogger(settings *config.Node, output io.Writer) *slog.Logger {
+	options := &slog.HandlerOptions{Level: settings.LogLevel}
+	var handler slog.Handler = slog.NewTextHandler(output, options)
+	if settings.LogFormat == "json" {
+		handler = slog.NewJSONHandler(output, options)
+	}
+	return slog.New(handler).With("node", settings.ID)
+}
+
+func (p *process) announce() {
+	p.logger.Info("starting", "role", p.settings.Role, "dir", p.dir.Path(), "listeners", p.ports.bound.String())
+	if exposed := p.ports.exposed(); len(exposed) > 0 {
+		p.logger.Warn("LISTENING BEYOND LOOPBACK WITHOUT AUTHENTICATION OR ENCRYPTION: "+
+			"whoever can reach these ports can read, change and delete all data", "listeners", exposed.String())
+	}
+}
+
+func (p *process) readiness(ctx context.Context) error {
+	switch {
+	case ctx.Err() != nil:
+		return errStopping
+	case !p.serving.Load():
+		return errStarting
+	}
+	return nil
+}
+
+func (p *process) markReady() {
+	p.serving.Store(true)
+	p.logger.Info("ready")
+}
