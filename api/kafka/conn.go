@@ -1,0 +1,114 @@
+package kafkaapi
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"runtime/debug"
+	"syscall"
+	"time"
+
+	"github.com/sluicemq/sluice/api/kafka/frame"
+)
+
+const (
+	// maxReadyWait is how long a connection waits for a broker that is starting, before it is closed so that the
+	// client tries another. Answering sooner would tell it that its topics do not exist.
+	maxReadyWait = 5 * time.Second
+	// lingerTime is how long a closing connection goes on reading. Closing with requests unread resets it, and
+	// that may destroy the last replies before the client has them.
+	lingerTime = 100 * time.Millisecond
+)
+
+// conn is one client's connection.
+type conn struct {
+	*Server
+	socket net.Conn
+	in     *frame.Reader
+	out    *frame.Writer
+
+	// ctx ends when no more requests are to be read. The replies that are due are still sent.
+	ctx    context.Context
+	hangUp context.CancelCauseFunc
+}
+
+func (s *Server) serve(socket net.Conn) {
+	c := &conn{Server: s, socket: socket, in: frame.NewReader(socket, s.budget, s.config.IdleTimeout), out: frame.NewWriter(socket)}
+	c.ctx, c.hangUp = context.WithCancelCause(s.serving)
+	defer c.hangUp(nil)
+	defer context.AfterFunc(c.ctx, c.in.Interrupt)()
+	defer context.AfterFunc(s.flushing, func() { c.out.Abort(errShutdown) })()
+
+	err := c.serveRequests()
+	if failure := c.out.Drain(); failure != nil {
+		err = failure
+	}
+	c.report(err)
+	c.close()
+}
+
+func (c *conn) serveRequests() (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("panic: %v", cause)
+			c.config.Logger.Error("a Kafka request panicked", "error", err, "stack", string(debug.Stack()))
+			c.out.Abort(err) // the request's place in the order of replies may never be filled
+		}
+	}()
+	select {
+	case <-c.broker.Ready():
+	case <-c.ctx.Done():
+	case <-time.After(maxReadyWait):
+		return errors.New("the broker has not joined its cluster yet")
+	}
+	for c.ctx.Err() == nil {
+		if err := c.serveRequest(); err != nil {
+			return err
+		}
+	}
+	return context.Cause(c.ctx)
+}
+
+func (c *conn) serveRequest() error {
+	size, head, err := c.in.Peek(c.ctx)
+	if err != nil {
+		return err
+	}
+	kind, err := c.requests.admit(head, size, c.config.MaxRequestBytes)
+	if err != nil {
+		return err
+	}
+	f, err := c.in.Read(c.ctx)
+	if err != nil {
+		return err
+	}
+	defer f.Release()
+	r, err := kind.open(f)
+	if err == nil {
+		err = kind.serve(c, r)
+	}
+	if err != nil {
+		return fmt.Errorf("%s v%d: %w", kind.key.Name(), r.version, err)
+	}
+	return nil
+}
+
+// report logs why the connection ends, unless that is in the ordinary course of things.
+func (c *conn) report(err error) {
+	for _, ordinary := range []error{io.EOF, frame.ErrIdle, errShutdown, syscall.ECONNRESET, syscall.EPIPE} {
+		if errors.Is(err, ordinary) {
+			return
+		}
+	}
+	c.refusals.warn("closed a Kafka connection", "client", c.socket.RemoteAddr().String(), "reason", err)
+}
+
+func (c *conn) close() {
+	if half, ok := c.socket.(interface{ CloseWrite() error }); ok && half.CloseWrite() == nil {
+		_ = c.socket.SetReadDeadline(time.Now().Add(lingerTime))
+		_, _ = io.Copy(io.Discard, c.socket)
+	}
+	_ = c.socket.Close()
+}

@@ -1,0 +1,191 @@
+package kafkaapi
+
+import (
+	"net"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/sluicemq/sluice/broker"
+	"github.com/sluicemq/sluice/errcode"
+	"github.com/sluicemq/sluice/internal/buffer"
+	"github.com/sluicemq/sluice/internal/id"
+	"github.com/sluicemq/sluice/record"
+)
+
+// While the replies of all connections hold more than maxFetchedBytes, each new one is kept to leanFetchBytes.
+// So readers that are slow to take their replies cost the others some speed, but never make them wait.
+const (
+	maxFetchedBytes = 256 << 20
+	leanFetchBytes  = 64 << 10
+)
+
+// fetch is a Fetch request, and the batches that have been gathered for it.
+type fetch struct {
+	header
+	maxWait            time.Duration
+	minBytes, maxBytes int
+	committedOnly      bool
+	incremental        bool // it continues a session, and none is ever begun
+	topics             []topicSpan
+	parts              []fetchPart
+
+	size   int  // of all batches
+	urgent bool // some partition has news that should not wait for minBytes
+
+	fields         []byte
+	output, unsent net.Buffers
+	byPartition    []*fetchPart
+	changed        []id.TopicPartition
+}
+
+// fetchPart is one partition of a fetch.
+type fetchPart struct {
+	partition id.TopicPartition
+	epoch     record.LeaderEpoch // that the client believes current
+	lastEpoch record.LeaderEpoch // of the last batch that the client read
+	next      record.Offset
+	maxBytes  int
+
+	batches                 buffer.Chain
+	size                    int
+	highWatermark, logStart record.Offset
+	err                     error
+	diverged                bool // the client's history ends, as far as this log shares it, at lastEpoch and next
+	spliceAt                int  // where in the reply's fields the batches go
+}
+
+var fetches = sync.Pool{New: func() any { return new(fetch) }}
+
+func (f *fetch) recycle() {
+	for i := range f.parts {
+		f.parts[i].batches = f.parts[i].batches.Release()
+	}
+	if len(f.topics)+len(f.parts) <= maxPooledEntries {
+		clear(f.output)
+		*f = fetch{
+			topics: f.topics[:0], parts: f.parts[:0], fields: f.fields,
+			output: f.output[:0], byPartition: f.byPartition[:0], changed: f.changed,
+		}
+		fetches.Put(f)
+	}
+}
+
+func (c *conn) fetch(r request) error {
+	if err := c.out.Drain(); err != nil {
+		return err
+	}
+	f, _ := fetches.Get().(*fetch)
+	defer func() {
+		c.fetched.Add(-int64(f.size))
+		f.recycle()
+	}()
+	if err := f.decode(r, c.broker.Image()); err != nil {
+		return err
+	}
+	r.frame.Release()
+	if !f.incremental {
+		c.gather(f)
+	}
+	f.encode(c.broker.Image())
+	f.unsent = f.output
+	return c.out.Write(&f.unsent)
+}
+
+func (c *conn) gather(f *fetch) {
+	f.maxBytes = min(f.maxBytes, c.config.MaxFetchBytes)
+	for i := range f.parts {
+		p := &f.parts[i]
+		if p.err == nil && p.lastEpoch >= 0 {
+			c.checkHistory(p)
+		}
+		c.read(f, p)
+	}
+	if f.maxWait > 0 && len(f.parts) > 0 && !f.satisfied() {
+		c.await(f)
+	}
+}
+
+func (f *fetch) satisfied() bool { return f.urgent || f.size >= f.minBytes }
+
+// checkHistory finds out whether the client has read records that this log does not have (KIP-595).
+func (c *conn) checkHistory(p *fetchPart) {
+	epoch, end, err := c.broker.EndOfEpoch(p.partition, p.epoch, p.lastEpoch)
+	switch {
+	case err != nil:
+		p.err = err
+	case epoch == record.NoLeaderEpoch:
+		p.err = errcode.OffsetOutOfRange
+	case epoch < p.lastEpoch || end < p.next:
+		p.diverged, p.lastEpoch, p.next = true, epoch, end
+	}
+}
+
+// read adds to a partition's batches whatever has been committed since it was last read.
+func (c *conn) read(f *fetch, p *fetchPart) {
+	if p.err != nil || p.diverged {
+		f.urgent = true
+		return
+	}
+	limit := f.maxBytes
+	if c.fetched.Load() > maxFetchedBytes {
+		limit = min(limit, leanFetchBytes)
+	}
+	result, err := c.broker.Read(broker.Read{
+		Partition: p.partition, LeaderEpoch: p.epoch, Offset: p.next,
+		MaxBytes: max(min(p.maxBytes-p.size, limit-f.size), 0), AtLeastOne: f.size == 0,
+	}, p.batches)
+	before := p.size
+	if err == nil {
+		added := result.Batches[len(p.batches):]
+		p.batches, p.size = result.Batches, p.size+added.Len()
+		p.next, p.highWatermark, p.logStart = result.Next, result.HighWatermark, result.LogStart
+		if f.version < fetchZstd && slices.ContainsFunc(added, func(s buffer.Slice) bool { return holdsZstd(s.Data) }) {
+			err = errcode.UnsupportedCompressionType
+		}
+	}
+	if err != nil {
+		p.batches, p.size, p.err = p.batches.Release(), 0, err
+		p.highWatermark, p.logStart = record.NoOffset, record.NoOffset
+	}
+	// A partition with more than fits is as full as waiting could make it.
+	f.urgent = f.urgent || err != nil || p.next < p.highWatermark
+	if grown := p.size - before; grown != 0 {
+		f.size += grown
+		c.fetched.Add(int64(grown))
+	}
+}
+
+// await reads partitions as they change, until the fetch is satisfied or its time is up.
+func (c *conn) await(f *fetch) {
+	watch := c.broker.NewWatch()
+	defer watch.Close()
+	for i := range f.parts {
+		p := &f.parts[i]
+		watch.Add(p.partition)
+		c.read(f, p) // for what came before the watch
+		f.byPartition = append(f.byPartition, p)
+	}
+	slices.SortFunc(f.byPartition, func(a, b *fetchPart) int { return a.partition.Compare(b.partition) })
+
+	timer := time.NewTimer(f.maxWait)
+	defer timer.Stop()
+	for !f.satisfied() {
+		select {
+		case <-watch.C():
+		case <-timer.C:
+			return
+		case <-c.ctx.Done():
+			return
+		}
+		f.changed = watch.Changed(f.changed[:0])
+		for _, tp := range f.changed {
+			at, found := slices.BinarySearchFunc(f.byPartition, tp, func(p *fetchPart, tp id.TopicPartition) int {
+				return p.partition.Compare(tp)
+			})
+			if found {
+				c.read(f, f.byPartition[at])
+			}
+		}
+	}
+}

@@ -1,0 +1,74 @@
+package kafkaapi
+
+import (
+	"context"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/sluicemq/sluice/errcode"
+	"github.com/sluicemq/sluice/metadata"
+	"github.com/sluicemq/sluice/record"
+)
+
+// producerIDWait is how long a request waits for the broker to get more producer ids from the controller.
+const producerIDWait = 5 * time.Second
+
+// initProducerID gives a new id at epoch 0, even to a producer that names its old one, as Kafka does for any
+// producer that is not transactional.
+func (c *conn) initProducerID(req *kmsg.InitProducerIDRequest) *kmsg.InitProducerIDResponse {
+	refuse := func(code errcode.Code) *kmsg.InitProducerIDResponse {
+		return &kmsg.InitProducerIDResponse{
+			ErrorCode: int16(code), ProducerID: int64(record.NoProducerID), ProducerEpoch: int16(record.NoProducerEpoch),
+		}
+	}
+	halfNamed := (req.ProducerID == int64(record.NoProducerID)) != (req.ProducerEpoch == int16(record.NoProducerEpoch))
+	switch {
+	case halfNamed, req.TransactionalID != nil && *req.TransactionalID == "":
+		return refuse(errcode.InvalidRequest)
+	case req.TransactionalID != nil:
+		return refuse(errcode.CoordinatorNotAvailable)
+	}
+	ctx, cancel := context.WithTimeout(c.ctx, producerIDWait)
+	defer cancel()
+	producer, err := c.broker.NewProducerID(ctx)
+	if err != nil {
+		return refuse(errcode.CoordinatorLoadInProgress) // the one code here on which every client tries again
+	}
+	return &kmsg.InitProducerIDResponse{ProducerID: int64(producer)}
+}
+
+func (c *conn) describeProducers(req *kmsg.DescribeProducersRequest) *kmsg.DescribeProducersResponse {
+	im, resp := c.broker.Image(), kmsg.NewPtrDescribeProducersResponse()
+	answered := make(map[namedPartition]bool)
+	for _, t := range req.Topics {
+		topic := kmsg.DescribeProducersResponseTopic{Topic: t.Topic}
+		for _, p := range t.Partitions {
+			if key := (namedPartition{t.Topic, p}); !answered[key] {
+				answered[key] = true
+				producers, err := c.producersOf(im, key)
+				topic.Partitions = append(topic.Partitions,
+					kmsg.DescribeProducersResponseTopicPartition{Partition: p, ErrorCode: codeOf(byName(err)), ActiveProducers: producers})
+			}
+		}
+		resp.Topics = append(resp.Topics, topic)
+	}
+	return resp
+}
+
+func (c *conn) producersOf(im *metadata.Image, p namedPartition) ([]kmsg.DescribeProducersResponseTopicPartitionActiveProducer, error) {
+	tp, err := partitionNamed(im, p.topic, p.partition)
+	if err != nil {
+		return nil, err
+	}
+	states, err := c.broker.Producers(tp)
+	var producers []kmsg.DescribeProducersResponseTopicPartitionActiveProducer
+	for _, s := range states {
+		producers = append(producers, kmsg.DescribeProducersResponseTopicPartitionActiveProducer{
+			ProducerID: int64(s.ID), ProducerEpoch: int32(s.Epoch),
+			LastSequence: int32(s.LastSequence), LastTimestamp: int64(s.LastTimestamp),
+			CoordinatorEpoch: -1, CurrentTxnStartOffset: int64(record.NoOffset),
+		})
+	}
+	return producers, err
+}

@@ -1,0 +1,167 @@
+package kafkaapi
+
+import (
+	"encoding/binary"
+	"fmt"
+	"math"
+	"net"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/sluicemq/sluice/api/kafka/frame"
+)
+
+// requestTable lists all that the door serves. ApiVersions and docs/kafka.md are made from it.
+func requestTable() table {
+	return newTable(
+		raw(kmsg.Produce, 0, 12, math.MaxInt32, (*conn).produce).
+			noting("Versions 0 to 2 are listed for librdkafka's sake, and answer `UNSUPPORTED_VERSION`."),
+		raw(kmsg.Fetch, 4, 17, maxFetchRequest, (*conn).fetch).noting("Fetch sessions are declined."),
+		decoded(1, 10, (*conn).listOffsets),
+		decoded(0, 13, (*conn).metadata),
+		decoded(0, 6, (*conn).findCoordinator).
+			noting("Listed for librdkafka's sake. Answers `COORDINATOR_NOT_AVAILABLE`."),
+		decoded(0, 4, (*conn).apiVersions),
+		decoded(0, 7, (*conn).createTopics),
+		decoded(0, 6, (*conn).deleteTopics),
+		decoded(0, 2, (*conn).deleteRecords),
+		decoded(0, 5, (*conn).initProducerID).noting("Without a transactional id."),
+		decoded(0, 4, (*conn).offsetForLeaderEpoch),
+		decoded(0, 4, (*conn).describeConfigs).noting("Topics, and the broker that is asked."),
+		decoded(0, 2, (*conn).alterConfigs).noting("Topics only."),
+		decoded(0, 4, (*conn).describeLogDirs),
+		decoded(0, 3, (*conn).createPartitions),
+		decoded(0, 1, (*conn).incrementalAlterConfigs).noting("Topics only."),
+		decoded(0, 2, (*conn).describeCluster),
+		decoded(0, 0, (*conn).describeProducers),
+	)
+}
+
+// kmsg checks each count against the bytes that are left, but its structs are many times the size of the bytes
+// that they come from. So the requests that it decodes have a limit of their own, and are charged a multiple of
+// their size.
+const (
+	maxDecodedRequest = 2 << 20
+	decodingCost      = 16
+)
+
+// kind is one kind of request.
+type kind struct {
+	key            kmsg.Key
+	oldest, newest int16
+	flexibleFrom   int16 // the first version with compact lengths and tagged fields
+	maxSize        int
+	note           string
+	// serve answers a request, or takes a ticket to answer it later. An error closes the connection.
+	serve func(*conn, request) error
+}
+
+// raw makes the row of a request that reads its own body and writes its own reply.
+func raw(key kmsg.Key, oldest, newest int16, maxSize int, serve func(*conn, request) error) *kind {
+	k := &kind{key: key, oldest: oldest, newest: newest, maxSize: maxSize, serve: serve}
+	for probe := key.Request(); k.flexibleFrom <= newest && !probe.IsFlexible(); probe.SetVersion(k.flexibleFrom) {
+		k.flexibleFrom++
+	}
+	return k
+}
+
+// decoded makes the row of a request that kmsg decodes. The handler may block, and need not set its reply's version.
+func decoded[Body any, Request interface {
+	*Body
+	kmsg.Request
+}, Response kmsg.Response](oldest, newest int16, handle func(*conn, Request) Response) *kind {
+	key := kmsg.Key(Request(new(Body)).Key())
+	return raw(key, oldest, newest, maxDecodedRequest, func(c *conn, r request) error {
+		if err := c.out.Drain(); err != nil {
+			return err
+		}
+		if r.version > newest {
+			return c.refuseAPIVersions(r)
+		}
+		if err := r.frame.Charge(c.ctx, decodingCost*len(r.body)); err != nil {
+			return err
+		}
+		req := Request(new(Body))
+		req.SetVersion(r.version)
+		if req.ReadFrom(r.body) != nil {
+			return errMalformed
+		}
+		return c.reply(r, handle(c, req))
+	})
+}
+
+func (k *kind) noting(note string) *kind {
+	k.note = note
+	return k
+}
+
+// table holds each kind at the index of its key, and nil for a key that is not served.
+type table []*kind
+
+func newTable(kinds ...*kind) table {
+	t := make(table, kmsg.MaxKey+1)
+	for _, k := range kinds {
+		t[k.key] = k
+	}
+	return t
+}
+
+// admit judges a request by its first bytes, before any memory is set aside for it.
+func (t table) admit(head []byte, size, maxSize int) (*kind, error) {
+	key, version := binary.BigEndian.Uint16(head), int16(binary.BigEndian.Uint16(head[2:]))
+	if int(key) >= len(t) {
+		return nil, fmt.Errorf("a request begins %q, which is not the Kafka protocol in plain text", head)
+	}
+	switch k := t[key]; {
+	case size > maxSize:
+		return nil, fmt.Errorf("a request has %d bytes, and socket.request.max.bytes is %d", size, maxSize)
+	case k == nil:
+		return nil, fmt.Errorf("request %d (%s) is not supported", key, kmsg.NameForKey(int16(key)))
+	case version < k.oldest || version > k.newest && k.key != kmsg.ApiVersions:
+		return nil, fmt.Errorf("%s v%d is not supported, only v%d to v%d", k.key.Name(), version, k.oldest, k.newest)
+	case size > k.maxSize:
+		return nil, fmt.Errorf("a %s request has %d bytes, and the limit is %d", k.key.Name(), size, k.maxSize)
+	default:
+		return k, nil
+	}
+}
+
+// header is what a reply needs to know of its request.
+type header struct {
+	version     int16
+	flexible    bool
+	correlation int32
+}
+
+// request is a frame whose header has been read.
+type request struct {
+	header
+	body  []byte
+	frame *frame.Frame
+}
+
+func (k *kind) open(f *frame.Frame) (request, error) {
+	d := newDecoder(f.Data, false)
+	d.Int16() // key
+	r := request{header: header{version: d.Int16(), correlation: d.Int32()}, frame: f}
+	if r.version > k.newest {
+		return r, nil // the rest of a header from the future may have any form
+	}
+	d.nullableString() // client id, which is never compact
+	r.flexible = r.version >= k.flexibleFrom
+	d.flexible = r.flexible
+	d.skipTags()
+	r.body = d.Src
+	return r, d.err()
+}
+
+// reply sends resp. It releases the request first, so that a client that is slow to read holds no budget.
+func (c *conn) reply(r request, resp kmsg.Response) error {
+	// A client reads the answer to ApiVersions before it knows which headers the broker can write.
+	r.flexible = r.flexible && kmsg.Key(resp.Key()) != kmsg.ApiVersions
+	resp.SetVersion(r.version)
+	e := beginReply(nil, r.header)
+	e.data = resp.AppendTo(e.data)
+	r.frame.Release()
+	return c.out.Write(&net.Buffers{e.finish(0)})
+}
