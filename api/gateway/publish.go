@@ -1,14 +1,10 @@
 package gateway
 
 import (
-	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"slices"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/sluicemq/sluice/client"
@@ -23,12 +19,10 @@ const (
 	// The Publish calls in progress are bounded both by number and by their bytes together.
 	maxPublishes       = 1024
 	maxPublishingBytes = 256 << 20
-	// maxParallelWrites is how many partitions one call writes to at a time.
-	maxParallelWrites = 256
 
 	// maxPublishTime is how long a call goes on retrying, unless its deadline is sooner.
 	maxPublishTime = 30 * time.Second
-	// The last part of the time to a call's deadline is left for the answer to reach the caller.
+	// One in answerShare parts of the time to a call's deadline is left for the answer to reach the caller.
 	answerShare = 10
 )
 
@@ -152,85 +146,4 @@ func (g *Gateway) topic(ctx context.Context, request *sluicev1.PublishRequest, c
 		return g.client.Topic(ctx, request.GetTopic(), client.Fresh())
 	}
 	return topic, nil
-}
-
-func (g *Gateway) write(ctx context.Context, request *sluicev1.PublishRequest, shares []*share) []*sluicev1.PublishResult {
-	results := make([]*sluicev1.PublishResult, len(request.GetRecords()))
-	var writers errgroup.Group
-	writers.SetLimit(maxParallelWrites)
-	for _, s := range shares {
-		writers.Go(func() error {
-			g.writeShare(ctx, request, s, results)
-			return nil
-		})
-	}
-	_ = writers.Wait() // failures are in the results
-	return results
-}
-
-// writeShare sends one batch at a time, and none after one has failed, so that the records keep their order.
-func (g *Gateway) writeShare(ctx context.Context, request *sluicev1.PublishRequest, s *share, results []*sluicev1.PublishResult) {
-	tp := client.TopicPartition{Topic: request.GetTopic(), Partition: s.partition}
-	partition, places := &sluicev1.PublishResult_Partition{Partition: int32(s.partition)}, s.places
-	for _, batch := range s.batches {
-		n := int(batch.Count())
-		receipt, err := g.client.WriteBatch(ctx, tp, batch, acksLevels[request.GetAcks()])
-		if err != nil {
-			outcome, failure := judge(err, request.GetPublisher())
-			for i, place := range places {
-				if i == n && outcome == sluicev1.Outcome_OUTCOME_UNKNOWN {
-					outcome = sluicev1.Outcome_OUTCOME_NOT_WRITTEN
-					failure = wire.NewError(errcode.New(errcode.OperationNotAttempted, "an earlier record for %s failed", tp))
-				}
-				results[place] = &sluicev1.PublishResult{Outcome: outcome, PartitionPresence: partition, Error: failure}
-			}
-			return
-		}
-		for i, place := range places[:n] {
-			results[place] = &sluicev1.PublishResult{Outcome: sluicev1.Outcome_OUTCOME_WRITTEN, PartitionPresence: partition}
-			if receipt.Offset != client.NoOffset {
-				results[place].OffsetPresence = &sluicev1.PublishResult_Offset{Offset: int64(receipt.Offset) + int64(i)}
-			}
-		}
-		places = places[n:]
-	}
-}
-
-// judge says what a failed write means for its records.
-func judge(err error, given *sluicev1.Publisher) (sluicev1.Outcome, *sluicev1.Error) {
-	unknown := true
-	if failed, ok := errors.AsType[*client.ProduceError](err); ok {
-		unknown, err = failed.MaybeWritten, failed.Err
-	}
-	switch code := errcode.Of(err); {
-	case given != nil && code == errcode.InvalidProducerEpoch:
-		unknown, err = true, errcode.New(code, "sequence %d came after a higher one of the same publisher. "+
-			"It was not written again, but the partition no longer knows whether it was before", given.GetSequence())
-	case given != nil && code == errcode.OutOfOrderSequenceNumber:
-		unknown, err = true, errcode.New(code, "sequence %d has been used with other records, or max.message.bytes has changed since. "+
-			"They were not written again; give each new request a higher sequence", given.GetSequence())
-	}
-	failure := wire.NewError(err)
-	if failure.OutcomeUnknown = unknown; unknown {
-		return sluicev1.Outcome_OUTCOME_UNKNOWN, failure
-	}
-	return sluicev1.Outcome_OUTCOME_NOT_WRITTEN, failure
-}
-
-// summarize returns the Error of a whole call in which some records failed, or nil if none did.
-func summarize(results []*sluicev1.PublishResult) *sluicev1.Error {
-	var first *sluicev1.Error
-	outcomes := make(map[sluicev1.Outcome]int)
-	for _, r := range results {
-		outcomes[r.GetOutcome()]++
-		first = cmp.Or(first, r.GetError())
-	}
-	if first == nil {
-		return nil
-	}
-	summary := proto.CloneOf(first)
-	summary.OutcomeUnknown = outcomes[sluicev1.Outcome_OUTCOME_NOT_WRITTEN] < len(results)
-	summary.Message += fmt.Sprintf(" (records: %d written, %d not written, %d unknown)", outcomes[sluicev1.Outcome_OUTCOME_WRITTEN],
-		outcomes[sluicev1.Outcome_OUTCOME_NOT_WRITTEN], outcomes[sluicev1.Outcome_OUTCOME_UNKNOWN])
-	return summary
 }

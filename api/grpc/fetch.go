@@ -15,7 +15,9 @@ func (s *logService) Fetch(stream sluicev1.LogService_FetchServer) error {
 	ctx := stream.Context()
 	requests, ended := make(chan *sluicev1.FetchRequest), make(chan error, 1)
 	// The receiver cannot be interrupted: it ends when the handler has returned.
-	s.workers.Go(func() { ended <- receiveFetches(ctx, stream, requests) })
+	s.workers.Go(func() {
+		ended <- s.contain(sluicev1.LogService_Fetch_FullMethodName, func() error { return receiveFetches(ctx, stream, requests) })
+	})
 
 	cursors := newCursors(s.broker)
 	defer cursors.close()
