@@ -36,7 +36,7 @@ func (b Batch) Records() iter.Seq2[Record, error] {
 		var raw layout
 		at := 0
 		for i := range b.Count() {
-			if at = raw.locate(data, at); at < 0 {
+			if at = raw.locate(data, at); at == broken {
 				yield(Record{}, malformedRecord(i, b.Count()))
 				return
 			}
@@ -116,7 +116,7 @@ func (l *layout) locate(data []byte, at int) int {
 		return broken
 	}
 	data = data[:at+int(length)]
-	l.timestampDelta, at = varintAt(data, at+1)
+	l.timestampDelta, at = varlongAt(data, at+1)
 	l.offsetDelta, at = varintAt(data, at)
 	l.key, at = fieldAt(data, at)
 	l.value, at = fieldAt(data, at)
@@ -155,9 +155,21 @@ func fieldAt(data []byte, at int) (field, int) {
 	return field{at, int(length)}, at + max(int(length), 0)
 }
 
-func varintAt(data []byte, at int) (int64, int) {
+// Other clients read no more than five bytes of a 32-bit number, so one that is padded beyond that is refused.
+func varintAt(data []byte, at int) (int64, int) { return zigzagAt(data, at, binary.MaxVarintLen32) }
+
+func varlongAt(data []byte, at int) (int64, int) {
+	const lastByte = binary.MaxVarintLen64 - 1
+	v, end := zigzagAt(data, at, binary.MaxVarintLen64)
+	if end > at+lastByte && data[at+lastByte] > 1 { // more than 64 bits
+		return 0, broken
+	}
+	return v, end
+}
+
+func zigzagAt(data []byte, at int, maxBytes uint) (int64, int) {
 	var u uint64
-	for shift := uint(0); uint(at) < uint(len(data)) && shift < 7*binary.MaxVarintLen64; shift += 7 {
+	for shift := uint(0); uint(at) < uint(len(data)) && shift < 7*maxBytes; shift += 7 {
 		c := data[at]
 		at++
 		u |= uint64(c&0x7f) << (shift & 63)
