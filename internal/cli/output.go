@@ -3,6 +3,7 @@ package cli
 import (
 	"encoding/json"
 	"fmt"
+	"io"
 	"slices"
 	"strings"
 
@@ -28,7 +29,11 @@ func addOutputFlag(cmd *cobra.Command) *output {
 
 // printJSON writes value to standard output as one line of JSON.
 func printJSON[Value any](cmd *cobra.Command, value Value) error {
-	encoder := json.NewEncoder(cmd.OutOrStdout())
+	return writeJSON(cmd.OutOrStdout(), value)
+}
+
+func writeJSON[Value any](w io.Writer, value Value) error {
+	encoder := json.NewEncoder(w)
 	encoder.SetEscapeHTML(false)
 	return encoder.Encode(value)
 }

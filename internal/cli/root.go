@@ -19,16 +19,19 @@ func Sluice() int { return runProgram(newRootCommand()) }
 
 func newRootCommand() *cobra.Command {
 	root := &cobra.Command{
-		Use:   "sluice",
-		Short: "A replicated, partitioned log that also speaks the Kafka protocol",
+		Use:     "sluice",
+		Version: thisBuild().String(),
+		Short:   "A replicated, partitioned log that also speaks the Kafka protocol",
 		Example: `  sluice dev                           # a local cluster; leave it running
   sluice topic create orders
   echo hello | sluice produce orders
   sluice consume orders`,
 	}
-	addGroup(root, groupRecords, "Write and read:")
-	addGroup(root, groupManage, "Manage and inspect:")
+	addGroup(root, groupRecords, "Write and read:", newProduceCommand(), newConsumeCommand(), newBenchCommand())
+	addGroup(root, groupManage, "Manage and inspect:", newTopicCommand(), newPartitionCommand(), newClusterCommand(), newLogCommand())
 	addGroup(root, groupRun, "Run a cluster:", newDevCommand(), newBrokerCommand(), newControllerCommand())
+	root.AddCommand(newDemoCommand(), newVersionCommand())
+	root.SetVersionTemplate("sluice {{.Version}}\n")
 	return root
 }
 

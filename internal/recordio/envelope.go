@@ -22,7 +22,15 @@ var envelopeFields = []string{"topic", "partition", "offset", "timestamp", "key"
 func AppendEnvelope(dst []byte, topic string, offset record.Offset, r Record) []byte {
 	dst = appendString(append(dst, `{"topic":`...), []byte(topic))
 	dst = strconv.AppendInt(append(dst, `,"partition":`...), int64(r.Partition), 10)
-	dst = strconv.AppendInt(append(dst, `,"offset":`...), int64(offset), 10)
+	stored := record.Record{Offset: offset, Timestamp: r.Timestamp, Key: r.Key, Value: r.Value, Headers: r.Headers}
+	return appendStoredFields(append(dst, ','), stored)
+}
+
+// AppendStored appends to dst the envelope of r without a topic and a partition, which a batch does not name.
+func AppendStored(dst []byte, r record.Record) []byte { return appendStoredFields(append(dst, '{'), r) }
+
+func appendStoredFields(dst []byte, r record.Record) []byte {
+	dst = strconv.AppendInt(append(dst, `"offset":`...), int64(r.Offset), 10)
 	dst = strconv.AppendInt(append(dst, `,"timestamp":`...), int64(r.Timestamp), 10)
 	dst = appendBytes(append(dst, `,"key":`...), r.Key)
 	dst = appendBytes(append(dst, `,"value":`...), r.Value)

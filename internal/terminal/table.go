@@ -47,3 +47,16 @@ func (t *Table) Print(w io.Writer) error {
 	_, err := io.WriteString(w, text.String())
 	return err
 }
+
+// Wrap breaks text between words into lines of at most width bytes. A longer word has a line to itself.
+func Wrap(text string, width int) []string {
+	var lines []string
+	for _, word := range strings.Fields(text) {
+		if last := len(lines) - 1; last >= 0 && len(lines[last])+len(word) < width {
+			lines[last] += " " + word
+		} else {
+			lines = append(lines, word)
+		}
+	}
+	return lines
+}

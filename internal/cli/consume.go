@@ -1,0 +1,157 @@
+package cli
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"math"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sluicemq/sluice/client"
+	"github.com/sluicemq/sluice/internal/id"
+	"github.com/sluicemq/sluice/internal/recordio"
+	"github.com/sluicemq/sluice/internal/terminal"
+)
+
+// outputBufferSize is the most that is written to standard output at once.
+const outputBufferSize = 64 << 10
+
+// A consumeCommand holds the flags of sluice consume.
+type consumeCommand struct {
+	from       positionFlag
+	partitions partitionList
+	count      int64
+	untilEnd   bool
+	cluster    *target
+	out        *output
+}
+
+func newConsumeCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "consume TOPIC",
+		Short: "Print a topic's records",
+		Long: `Print a topic's records, one value a line, or with -o json one envelope a line.
+
+It begins at the earliest record, and then waits for new ones until Ctrl-C,
+--count or --until-end stops it. Records are in order within each partition.
+A terminal gets control characters escaped; a pipe gets the bytes as they are.`,
+		Example: `  sluice consume orders                       # all so far, then each new one
+  sluice consume orders --from latest         # only new ones
+  sluice consume orders --from 15m --until-end -o json
+  sluice consume orders --partition 2 --from 1500 --count 1`,
+		Args: takes("TOPIC"),
+	}
+	c := &consumeCommand{from: positionFlag{text: "earliest", position: client.Earliest(), now: time.Now}}
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	flags.Var(&c.from, "from", "where to begin: earliest, latest, an offset, an RFC 3339 time, or a duration ago such as 15m or 2d")
+	flags.Var(&c.partitions, "partition", "read only these partitions (default all)")
+	flags.Var(number[int64]{&c.count, 1, math.MaxInt64}, "count", "stop after N records")
+	flags.BoolVar(&c.untilEnd, "until-end", false, "stop at what was the end of each partition when the command began")
+	c.cluster, c.out = addTargetFlags(cmd, "a partition that cannot be read; if neither this, --count nor --until-end is given, for ever"), addOutputFlag(cmd)
+	cmd.ValidArgsFunction = c.cluster.completeTopic(cobra.ShellCompDirectiveNoFileComp)
+	_ = cmd.RegisterFlagCompletionFunc("from", cobra.FixedCompletions([]string{"earliest", "latest"}, cobra.ShellCompDirectiveNoFileComp))
+	cmd.RunE = c.run
+	return cmd
+}
+
+func (c *consumeCommand) run(cmd *cobra.Command, args []string) error {
+	connection, err := c.cluster.connect()
+	if err != nil {
+		return err
+	}
+	defer connection.Close()
+	var options []client.ReaderOption
+	if c.untilEnd {
+		options = append(options, client.UntilEnd())
+	}
+	if c.bounded() || cmd.Flags().Changed("timeout") {
+		options = append(options, client.WithUnavailableTimeout(c.cluster.timeout))
+	}
+	reader, err := connection.NewReader(options...)
+	if err != nil {
+		return err
+	}
+	defer reader.Close()
+
+	ctx, stop := whileRead(cmd.Context(), cmd.OutOrStdout())
+	defer stop()
+	if err = c.assign(ctx, reader, args[0]); err == nil {
+		if !c.bounded() && terminal.Is(cmd.OutOrStdout()) {
+			notef(cmd, "Reading %s from %s, and waiting for more. Ctrl-C stops.", args[0], c.from.text)
+		}
+		err = c.copy(ctx, reader, newMessagePrinter(cmd.OutOrStdout(), *c.out))
+	}
+	switch {
+	case err == nil || ctx.Err() == nil:
+		return err
+	case c.bounded() && cmd.Context().Err() != nil: // a script must not take part of the records for all
+		return cmd.Context().Err()
+	default:
+		return nil
+	}
+}
+
+func (c *consumeCommand) bounded() bool { return c.untilEnd || c.count > 0 }
+
+func (c *consumeCommand) assign(ctx context.Context, reader *client.Reader, topic string) error {
+	ctx, cancel := context.WithTimeout(ctx, c.cluster.timeout)
+	defer cancel()
+	return reader.Assign(ctx, topic, c.from.position, c.partitions...)
+}
+
+func (c *consumeCommand) copy(ctx context.Context, reader *client.Reader, printer *messagePrinter) error {
+	for left := cmp.Or(c.count, math.MaxInt64); left > 0; {
+		messages, err := reader.Poll(ctx)
+		if errors.Is(err, io.EOF) && !errors.As(err, new(*client.ReadError)) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		messages = messages[:min(int64(len(messages)), left)]
+		left -= int64(len(messages))
+		if err := printer.print(messages); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// A messagePrinter prints each message on a line.
+type messagePrinter struct {
+	out    *bufio.Writer
+	format func(dst []byte, m *client.Message) []byte
+	line   []byte
+}
+
+func newMessagePrinter(w io.Writer, out output) *messagePrinter {
+	p := &messagePrinter{out: bufio.NewWriterSize(w, outputBufferSize)}
+	switch {
+	case out == outputJSON:
+		p.format = func(dst []byte, m *client.Message) []byte {
+			return recordio.AppendEnvelope(dst, m.Topic, m.Offset, recordio.Record{
+				Partition: id.Partition(m.Partition), Timestamp: timestampOf(m.Time), Key: m.Key, Value: m.Value, Headers: m.Headers,
+			})
+		}
+	case terminal.Is(w):
+		p.format = func(dst []byte, m *client.Message) []byte { return terminal.AppendEscaped(dst, m.Value) }
+	default:
+		p.format = func(dst []byte, m *client.Message) []byte { return append(dst, m.Value...) }
+	}
+	return p
+}
+
+// print holds nothing back, so that whoever reads sees a record as soon as it has come.
+func (p *messagePrinter) print(messages []client.Message) error {
+	for i := range messages {
+		p.line = append(p.format(p.line[:0], &messages[i]), '\n')
+		if _, err := p.out.Write(p.line); err != nil {
+			return err
+		}
+	}
+	return p.out.Flush()
+}

@@ -1,0 +1,52 @@
+package cli
+
+import (
+	"errors"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/sluicemq/sluice/client"
+	"github.com/sluicemq/sluice/internal/recordio"
+)
+
+// A positionFlag takes a place in a partition.
+type positionFlag struct {
+	text     string
+	position client.Position
+	now      func() time.Time
+}
+
+func (p *positionFlag) Type() string { return "position" }
+
+func (p *positionFlag) String() string { return p.text }
+
+func (p *positionFlag) Set(text string) error {
+	p.text = text
+	if offset, err := strconv.ParseUint(text, 10, 63); err == nil {
+		p.position = client.AtOffset(client.Offset(offset))
+	} else if ago, ok := parseAgo(text); ok {
+		p.position = client.AtTime(p.now().Add(-ago))
+	} else if at, err := recordio.ParseTime(text, p.now().Location()); err == nil {
+		p.position = client.AtTime(at)
+	} else if text == "earliest" {
+		p.position = client.Earliest()
+	} else if text == "latest" {
+		p.position = client.Latest()
+	} else {
+		return errors.New("give earliest, latest, an offset from 0 up, a time like 2026-03-01T09:30:00Z, or a duration ago like 15m")
+	}
+	return nil
+}
+
+// parseAgo reads a duration, or a number of days such as 2d. A minus before it, or "ago" after it, changes nothing.
+func parseAgo(text string) (time.Duration, bool) {
+	text = strings.TrimSuffix(strings.TrimPrefix(text, "-"), " ago")
+	if days, ok := strings.CutSuffix(text, "d"); ok {
+		const hoursADay = 24
+		count, err := strconv.ParseUint(days, 10, 16)
+		return time.Duration(count) * hoursADay * time.Hour, err == nil
+	}
+	ago, err := time.ParseDuration(text)
+	return ago, err == nil && ago > 0
+}

@@ -1,0 +1,237 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sluicemq/sluice/client"
+	"github.com/sluicemq/sluice/errcode"
+	"github.com/sluicemq/sluice/internal/terminal"
+)
+
+const anAnswer = "the cluster's answer"
+
+func newTopicCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "topic", Aliases: []string{"topics"}, Short: "Create, list, describe, alter and delete topics"}
+	cmd.AddCommand(newTopicCreateCommand(), newTopicListCommand(), newTopicDescribeCommand(),
+		newTopicAlterCommand(), newTopicDeleteCommand())
+	return cmd
+}
+
+// topicJSON is a topic in a few numbers.
+type topicJSON struct {
+	Name       string         `json:"name"`
+	ID         client.TopicID `json:"id"`
+	Partitions int            `json:"partitions"`
+	Replicas   int            `json:"replicas"`
+}
+
+func sumUpTopic(topic client.Topic) topicJSON {
+	summary := topicJSON{Name: topic.Name, ID: topic.ID, Partitions: len(topic.Partitions)}
+	if len(topic.Partitions) > 0 {
+		summary.Replicas = len(topic.Partitions[0].Replicas)
+	}
+	return summary
+}
+
+func newTopicCreateCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "create NAME",
+		Short: "Create a topic",
+		Example: `  sluice topic create orders
+  sluice topic create orders --partitions 6 --replicas 3 --set min.insync.replicas=2`,
+		Args:              takes("NAME"),
+		ValidArgsFunction: cobra.NoFileCompletions,
+	}
+	var (
+		wanted      client.NewTopic
+		settings    pairs
+		ifNotExists bool
+	)
+	flags := cmd.Flags()
+	flags.Var(atLeast(1, &wanted.Partitions), "partitions", "number of partitions (default the brokers' num.partitions)")
+	flags.Var(atLeast(1, &wanted.Replicas), "replicas", "copies of each partition (default the brokers' default.replication.factor)")
+	flags.Var(&settings, "set", "a topic setting, by Kafka's name; may be repeated")
+	flags.BoolVar(&ifNotExists, "if-not-exists", false, "succeed, and change nothing, if the topic exists")
+	cluster, out := addTargetFlags(cmd, anAnswer), addOutputFlag(cmd)
+
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		wanted.Name, wanted.Settings = args[0], settings.settings()
+		return cluster.administer(cmd, func(ctx context.Context, admin *client.Admin) error {
+			topic, err := admin.CreateTopic(ctx, wanted)
+			summary, verb := sumUpTopic(topic), "Created topic %s with"
+			if ifNotExists && errors.Is(err, errcode.TopicAlreadyExists) {
+				var existing client.TopicDescription
+				existing, err = admin.DescribeTopic(ctx, wanted.Name)
+				summary, verb = sumUpDescription(existing), "Topic %s exists already, with"
+			}
+			if err != nil {
+				return err
+			}
+			if *out == outputJSON {
+				return printJSON(cmd, summary)
+			}
+			notef(cmd, verb+" %s of %s.", summary.Name, terminal.Count(summary.Partitions, "partition"), terminal.Count(summary.Replicas, "replica"))
+			return nil
+		})
+	}
+	return cmd
+}
+
+func newTopicListCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:               "list",
+		Aliases:           []string{"ls"},
+		Short:             "List the topics",
+		Example:           `  sluice topic list -o json | jq -r '.topics[].name'`,
+		Args:              takes(),
+		ValidArgsFunction: cobra.NoFileCompletions,
+	}
+	cluster, out := addTargetFlags(cmd, anAnswer), addOutputFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		return cluster.administer(cmd, func(ctx context.Context, admin *client.Admin) error {
+			topics, err := admin.ListTopics(ctx)
+			if err != nil {
+				return err
+			}
+			return printTopics(cmd, *out, topics)
+		})
+	}
+	return cmd
+}
+
+func printTopics(cmd *cobra.Command, out output, topics []client.Topic) error {
+	type listed struct {
+		topicJSON
+		Offline         int `json:"offline"`
+		UnderReplicated int `json:"underReplicated"`
+	}
+	list := make([]listed, len(topics))
+	table := terminal.NewTable("NAME", "PARTITIONS", "REPLICAS", "OFFLINE", "UNDER-REPLICATED")
+	for i, topic := range topics {
+		row := listed{topicJSON: sumUpTopic(topic)}
+		for _, p := range topic.Partitions {
+			if p.Leader == client.NoBroker {
+				row.Offline++
+			}
+			if len(p.ISR) < len(p.Replicas) {
+				row.UnderReplicated++
+			}
+		}
+		list[i] = row
+		table.Add(row.Name, known(row.Partitions), known(row.Replicas), known(row.Offline), known(row.UnderReplicated))
+	}
+	switch {
+	case out == outputJSON:
+		return printJSON(cmd, map[string][]listed{"topics": list})
+	case len(topics) == 0:
+		notef(cmd, `There are no topics. "sluice topic create NAME" makes one.`)
+		return nil
+	default:
+		return table.Print(cmd.OutOrStdout())
+	}
+}
+
+func newTopicAlterCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "alter NAME",
+		Short: "Change a topic's settings, or add partitions",
+		Long: `Change a topic's settings, or add partitions.
+
+Partitions cannot be removed. After some are added, a key may map to another
+partition than before, so its new records are not ordered after its old ones.`,
+		Example: `  sluice topic alter orders --set retention.ms=86400000 --reset max.message.bytes
+  sluice topic alter orders --partitions 12`,
+		Args: takes("NAME"),
+	}
+	var (
+		change     client.TopicChange
+		settings   pairs
+		partitions int
+	)
+	flags := cmd.Flags()
+	flags.Var(&settings, "set", "give the topic its own value of a setting; may be repeated")
+	flags.StringSliceVar(&change.Reset, "reset", nil, "return the settings with these `keys` to their defaults")
+	flags.Var(atLeast(1, &partitions), "partitions", "grow to this many partitions")
+	cluster, out := addTargetFlags(cmd, anAnswer), addOutputFlag(cmd)
+	cmd.ValidArgsFunction = cluster.completeTopic(cobra.ShellCompDirectiveNoFileComp)
+
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if change.Set = settings.settings(); len(change.Set)+len(change.Reset)+partitions == 0 {
+			return usagef("nothing to change; give --set, --reset or --partitions")
+		}
+		return cluster.administer(cmd, func(ctx context.Context, admin *client.Admin) error {
+			if err := alterTopic(ctx, admin, args[0], change, partitions); err != nil {
+				return err
+			}
+			if *out == outputText {
+				notef(cmd, "Altered topic %s.", args[0])
+				return nil
+			}
+			topic, err := admin.DescribeTopic(ctx, args[0])
+			if err != nil {
+				return fmt.Errorf("%w\nThe topic was altered, but could not be described afterwards", err)
+			}
+			return printJSON(cmd, describeAsJSON(topic))
+		})
+	}
+	return cmd
+}
+
+// alterTopic checks the settings before it adds partitions, so that a refusal of either leaves both as they were.
+func alterTopic(ctx context.Context, admin *client.Admin, name string, change client.TopicChange, partitions int) error {
+	configures := len(change.Set)+len(change.Reset) > 0
+	if partitions == 0 {
+		return admin.AlterTopic(ctx, name, change)
+	}
+	if configures {
+		trial := change
+		trial.ValidateOnly = true
+		if err := admin.AlterTopic(ctx, name, trial); err != nil {
+			return err
+		}
+	}
+	if err := admin.AddPartitions(ctx, name, partitions); err != nil || !configures {
+		return err
+	}
+	if err := admin.AlterTopic(ctx, name, change); err != nil {
+		return fmt.Errorf("the partitions were added, but the settings failed: %w", err)
+	}
+	return nil
+}
+
+func newTopicDeleteCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "delete NAME",
+		Short:   "Delete a topic and all its records",
+		Example: `  sluice topic delete orders`,
+		Args:    takes("NAME"),
+	}
+	ifExists := cmd.Flags().Bool("if-exists", false, "succeed if there is no such topic")
+	cluster, out := addTargetFlags(cmd, anAnswer), addOutputFlag(cmd)
+	cmd.ValidArgsFunction = cluster.completeTopic(cobra.ShellCompDirectiveNoFileComp)
+
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		return cluster.administer(cmd, func(ctx context.Context, admin *client.Admin) error {
+			err := admin.DeleteTopic(ctx, args[0])
+			switch absent := *ifExists && errors.Is(err, errcode.UnknownTopicOrPartition); {
+			case err != nil && !absent:
+				return err
+			case *out == outputJSON:
+				return printJSON(cmd, struct {
+					Name    string `json:"name"`
+					Deleted bool   `json:"deleted"`
+				}{args[0], !absent})
+			case absent:
+				notef(cmd, "There is no topic %s.", args[0])
+			default:
+				notef(cmd, "Deleted topic %s.", args[0])
+			}
+			return nil
+		})
+	}
+	return cmd
+}
