@@ -109,14 +109,17 @@ func (l *Log) save(name string, data []byte) error {
 }
 
 // Sync makes all that was appended before it survive a loss of power. If a segment fails to sync, nothing can be
-// known of what the disk kept: the log is damaged from Synced on, and takes no appends until [Log.Repair].
+// known of what the disk kept: the log is damaged from Synced on, and takes no appends until [Log.Repair],
+// or until the next Open has copied what is left of it to new files.
 func (l *Log) Sync() error {
 	return l.maintain("sync", func() error { return l.sync(locked(l, l.unsynced)) })
 }
 
 // NeedsCheckpoint reports whether a checkpoint would save anything.
 func (l *Log) NeedsCheckpoint() bool {
-	return locked(l, func() bool { return l.gone == nil && l.failedSync() == nil && l.isDirty() })
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.gone == nil && l.failedSync() == nil && l.isDirty()
 }
 
 // isDirty is for a caller that holds mu.
@@ -163,7 +166,7 @@ type backlog struct {
 // unsynced hands the backlog to a caller that holds disk and mu, and will sync it.
 func (l *Log) unsynced() backlog {
 	b := backlog{end: l.marks.end, folders: l.unsyncedFolders, err: l.failedSync()}
-	for _, s := range l.segments[max(l.segmentFor(l.synced), 0):] {
+	for _, s := range l.segmentsFrom(l.synced) {
 		if s.end > l.synced && s.size > 0 {
 			b.files = append(b.files, s.file)
 		}

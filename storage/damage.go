@@ -40,7 +40,7 @@ func decodeDamage(data []byte) (*damage, error) {
 }
 
 // Damage returns the damage that Open, a read, a scrub or a failed sync has found. It lasts across restarts,
-// until the log is cut back to before it.
+// until the log is cut back to before it; but see [Log.Sync].
 func (l *Log) Damage() (Damage, bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()

@@ -90,7 +90,7 @@ func (l *Log) logger() *slog.Logger {
 	return l.store.logger.With("topic", l.topicName, "partition", l.partition.Partition)
 }
 
-// locked returns what get finds under the log's mutex.
+// locked returns what get finds under the log's mutex. It may allocate, so it is not for the path of a write.
 func locked[T any](l *Log, get func() T) T {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -117,6 +117,11 @@ func (l *Log) segmentFor(offset record.Offset) int {
 	return sort.Search(len(l.segments), func(i int) bool { return l.segments[i].base > offset }) - 1
 }
 
+// segmentsFrom returns the segment for offset and all after it. The caller holds mu.
+func (l *Log) segmentsFrom(offset record.Offset) []*segment {
+	return l.segments[max(l.segmentFor(offset), 0):]
+}
+
 // Partition returns the partition of which this is a replica.
 func (l *Log) Partition() id.TopicPartition { return l.partition }
 
@@ -125,36 +130,60 @@ func (l *Log) SetConfig(c Config) { l.update(func() { l.config = c.withDefaults(
 
 // Start returns the first offset that is not deleted. It is above End only between a [Log.Reset] to a start that
 // lies inside a batch and the append of that batch.
-func (l *Log) Start() record.Offset { return locked(l, func() record.Offset { return l.marks.start }) }
+func (l *Log) Start() record.Offset {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.marks.start
+}
 
 // End returns the offset that follows the last batch.
-func (l *Log) End() record.Offset { return locked(l, func() record.Offset { return l.marks.end }) }
+func (l *Log) End() record.Offset {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.marks.end
+}
 
 // Synced returns the offset below which every batch survives a loss of power.
-func (l *Log) Synced() record.Offset { return locked(l, func() record.Offset { return l.synced }) }
+func (l *Log) Synced() record.Offset {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.synced
+}
 
 // Committed returns the high watermark as it was last set, or after Open as it was last saved. It is never
 // above End.
 func (l *Log) Committed() record.Offset {
-	return locked(l, func() record.Offset { return l.marks.committed })
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.marks.committed
 }
 
 // SetCommitted notes the high watermark for the next checkpoint to save.
 func (l *Log) SetCommitted(offset record.Offset) {
-	l.update(func() { l.marks.committed = min(offset, l.marks.end) })
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.marks.committed = min(offset, l.marks.end)
 }
 
 // Size returns the bytes in the log's segments.
-func (l *Log) Size() int64 { return locked(l, func() int64 { return l.size }) }
+func (l *Log) Size() int64 {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.size
+}
 
 // LastEpoch returns the leader epoch of the last batch, even once that is deleted, or [record.NoLeaderEpoch].
 func (l *Log) LastEpoch() record.LeaderEpoch {
-	return locked(l, func() record.LeaderEpoch { return l.history.epochs.last() })
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.history.epochs.last()
 }
 
 // EpochAt returns the last leader epoch that began at or below offset, or [record.NoLeaderEpoch].
 func (l *Log) EpochAt(offset record.Offset) record.LeaderEpoch {
-	return locked(l, func() record.LeaderEpoch { return l.history.epochs.at(min(offset, l.marks.end)) })
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.history.epochs.at(min(offset, l.marks.end))
 }
 
 // EndOfEpoch returns the highest epoch not above the given one that has had batches, or
@@ -175,7 +204,9 @@ func (l *Log) CheckSequence(b record.Batch) (dup Duplicate, isDup bool, err erro
 
 // Producers returns the idempotent producers that the log remembers, by id.
 func (l *Log) Producers() []ProducerState {
-	return locked(l, func() []ProducerState { return l.history.producers.states() })
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.history.producers.states()
 }
 
 // CloseFiles closes the log's files that are not in use. It syncs nothing and loses nothing: they are opened

@@ -1,17 +1,11 @@
 package storage
 
 import (
-	"errors"
-	"fmt"
-	"io"
 	"slices"
 
 	"github.com/sluicemq/sluice/internal/vfs"
 	"github.com/sluicemq/sluice/record"
 )
-
-// maxReplayEntries bounds the index entries that a long replay gathers before it saves them with a checkpoint.
-const maxReplayEntries = 4 * maxIndexEntries
 
 // recovery brings one log back from its folder. Nothing else can reach the log yet, so it takes no locks.
 type recovery struct {
@@ -66,7 +60,7 @@ func (l *Log) recover() (whole bool, err error) {
 	l.hasFolder, l.unsyncedFolders = true, folderDepth
 	l.hasAside = slices.ContainsFunc(r.entries, func(e vfs.Entry) bool { return isAside(e.Name, damagedSuffix) })
 
-	for _, step := range []func() error{r.loadState, r.loadDamage, r.checkFiles, r.replayTail} {
+	for _, step := range []func() error{r.loadState, r.loadDamage, r.checkFiles, r.replayTail, r.outliveFailedSync} {
 		if err := step(); err != nil {
 			return false, err
 		}
@@ -156,104 +150,22 @@ func (r *recovery) checkFiles() error {
 			continue
 		}
 		r.whole = false
-		look := r.startReading()
-		v, _ := look.segmentAt(s.base)
-		err := look.eachBatch(v, s.base, s.end, func(record.Batch) (bool, error) { return true, nil })
-		if f, ok := asFlaw(err); ok {
-			look.report(f)
-		} else if err != nil {
+		if err := r.findDamage(s); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// replayTail takes in the batches past the recovery point, up to the first hole.
-func (r *recovery) replayTail() error {
-	if r.chores.rewind {
+func (r *recovery) findDamage(s *segment) error {
+	look := r.startReading()
+	v, _ := look.segmentAt(s.base)
+	err := look.eachBatch(v, s.base, s.end, func(record.Batch) (bool, error) { return true, nil })
+	if f, ok := asFlaw(err); ok {
+		look.report(f)
 		return nil
 	}
-	first := r.marks.end
-	if s := r.active(); s != nil {
-		first = s.base
-	}
-	gathered := 0
-	for i, file := range r.files {
-		if file.base < first {
-			continue
-		}
-		if s := r.active(); s == nil || file.base != s.base {
-			if file.base != r.marks.end {
-				return r.cutTail(fmt.Errorf("the next segment begins at offset %d", file.base), false, r.files[i:])
-			}
-			r.begin(r.store.files.file(r.path(segmentSuffix.name(file.base))))
-		}
-		torn, intact, err := r.replayFile(file.size)
-		if err != nil {
-			return err
-		}
-		if torn != nil {
-			return r.cutTail(torn, intact, r.files[i+1:])
-		}
-		if gathered += len(r.active().index); gathered > maxReplayEntries {
-			gathered = 0
-			if err := r.checkpoint(none); err != nil {
-				r.logger().Warn("A checkpoint during recovery failed", "error", err)
-			}
-		}
-	}
-	return nil
-}
-
-// replayFile takes in the rest of the active segment's file. If it meets a flaw, it says whether an intact batch
-// lies there or beyond.
-func (r *recovery) replayFile(size int64) (torn *flaw, intact bool, err error) {
-	s := r.active()
-	if size <= s.size {
-		return nil, false, nil
-	}
-	c, err := openFile(r.store.fs, s.file.path, size, s.base)
-	if err != nil {
-		return nil, false, err
-	}
-	defer c.close()
-	c.position, c.offset, c.epoch, c.known = s.size, s.end, r.history.epochs.last(), s.extent
-	for {
-		b, err := c.next()
-		if f, ok := asFlaw(err); ok {
-			intact, err := c.resync(c.position)
-			return f, intact, err
-		}
-		if errors.Is(err, io.EOF) {
-			return nil, false, nil
-		}
-		if err != nil {
-			return nil, false, err
-		}
-		r.add(b)
-	}
-}
-
-// cutTail gives up all that follows the log's end. A torn write leaves nothing of value there; but intact batches
-// may mean that the bad spot was once good, so then the bytes are kept.
-func (r *recovery) cutTail(cause error, intact bool, later []segmentFile) error {
-	for i := 0; i < len(later) && !intact; i++ {
-		c, err := openFile(r.store.fs, r.path(segmentSuffix.name(later[i].base)), later[i].size, later[i].base)
-		if err != nil {
-			return err
-		}
-		intact, err = c.resync(0)
-		c.close()
-		if err != nil {
-			return err
-		}
-	}
-	r.chores.add(chores{leftovers: discard})
-	if intact {
-		r.chores.add(chores{leftovers: keepCut})
-	}
-	r.logger().Warn("Cutting a torn tail off the log", "end", r.marks.end, "cause", cause, "kept_aside", intact)
-	return nil
+	return err
 }
 
 // settle makes what was loaded agree with the batches that were found.

@@ -3,8 +3,6 @@ package storage
 import (
 	"slices"
 
-	"github.com/sluicemq/sluice/errcode"
-	"github.com/sluicemq/sluice/internal/vfs"
 	"github.com/sluicemq/sluice/record"
 )
 
@@ -149,98 +147,4 @@ func (l *Log) shrunk() {
 	for _, s := range l.segments {
 		l.size += s.size
 	}
-}
-
-// AdvanceStart durably deletes the records below to, or below Committed if that is lower, and frees the segments
-// that hold no others. Epochs and producer state stay. It needs no room on the disk beyond one empty file.
-func (l *Log) AdvanceStart(to record.Offset) error {
-	return l.change("delete records from", func() error {
-		to = min(to, l.Committed())
-		if err := l.tidy(); err != nil || to <= l.Start() {
-			return err
-		}
-		// The last segment can go only once there is another, whose name keeps the log's end.
-		if locked(l, func() bool { return to == l.marks.end && l.active().size > 0 }) {
-			if _, err := l.roll(); err != nil {
-				return err
-			}
-		}
-		return l.maintain("delete records from", func() error {
-			if err := l.sync(locked(l, l.unsynced)); err != nil {
-				return err
-			}
-			l.store.forget(locked(l, func() []*segment { return l.dropBelow(to) }))
-			if err := l.checkpoint(none); err != nil && !vfs.IsFull(err) {
-				return err
-			}
-			return l.doChores()
-		})
-	})
-}
-
-// dropBelow moves the start, and returns the segments that lie wholly below it. The caller holds mu.
-func (l *Log) dropBelow(start record.Offset) []*segment {
-	l.marks.start = start
-	l.chores.add(chores{leftovers: discard})
-	first := l.segmentFor(start)
-	if first <= 0 {
-		return nil
-	}
-	dropped := l.segments[:first]
-	l.segments = slices.Clone(l.segments[first:])
-	base := l.segments[0].base
-	l.history.epochs = l.history.epochs.trim(base)
-	if l.damage != nil && l.damage.From < base {
-		old := l.damage
-		if l.damage = nil; old.latest >= base {
-			l.addDamage(Damage{From: old.latest, Cause: old.Cause}, false)
-		}
-	}
-	l.shrunk()
-	return dropped
-}
-
-// origin is where a log begins.
-type origin struct {
-	start, end record.Offset // end is the base of the batch that holds start, or start if none does
-	history    history       // up to end
-}
-
-// Origin describes where the log begins, for a follower that has fallen behind Start to give to [Log.Reset].
-func (l *Log) Origin() (encoded []byte, err error) {
-	err = l.read(func(r reading) error {
-		o := origin{start: r.marks.start, end: min(r.marks.start, r.marks.end)}
-		if v, ok := r.segmentAt(o.start); ok && o.start < r.marks.end {
-			at, err := r.boundaryAt(v, o.start)
-			if err != nil {
-				return err
-			}
-			o.end = min(o.start, at.next.base)
-		}
-		if o.history, err = r.historyAt(o.end); err != nil {
-			return err
-		}
-		e := newEncoder(originMagic)
-		put(e, o.start)
-		put(e, o.end)
-		o.history.encode(e)
-		encoded = e.seal()
-		return nil
-	})
-	return encoded, err
-}
-
-// Reset durably drops all of the log and begins again at another replica's [Log.Origin], with that replica's
-// epochs and producer state. End is then the base offset of the batch that holds Start.
-func (l *Log) Reset(encoded []byte) error {
-	var o origin
-	d := newDecoder(originMagic, encoded)
-	get(d, &o.start)
-	get(d, &o.end)
-	o.history = decodeHistory(d)
-	d.check(o.end >= 0 && o.end <= o.start && len(o.history.epochs.before(o.end)) == len(o.history.epochs), "it contradicts itself")
-	if err := d.finish(); err != nil {
-		return errcode.New(errcode.InvalidRequest, "cannot begin %s again at the origin that its leader sent: %w", l, err)
-	}
-	return l.change("reset", func() error { return l.restart(o) })
 }
