@@ -129,3 +129,26 @@ func TestASecondProcessDoesNotDisplaceTheFirst(t *testing.T) {
 		t.Errorf("members are %+v, want only the first", got)
 	}
 }
+
+func TestARestartThatNobodyNoticedShowsItsDisk(t *testing.T) {
+	t.Parallel()
+	a := bind(t, 1, anyPort).start(t, Broker)
+	b := bind(t, 2, anyPort).start(t, Broker, a.address)
+	a.await(t, a.self(), b.self())
+	b.crash()
+	again := bind(t, 2, b.network.Addr().String()).start(t, Broker, a.address)
+	a.await(t, a.self(), again.self())
+}
+
+// memberlist falls back on streams, so nothing else would show that packets are lost.
+func TestPacketsGoThereAndBack(t *testing.T) {
+	t.Parallel()
+	a, b := bind(t, 1, anyPort).start(t, Broker), bind(t, 2, anyPort).start(t, Broker)
+	var err error
+	for range 20 { // a ping has half a second
+		if _, err = a.list.Ping(nameOf(2, b.address), placeholder); err == nil {
+			return
+		}
+	}
+	t.Error(err)
+}

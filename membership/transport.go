@@ -23,10 +23,11 @@ const (
 const maxFailures = 256
 
 // placeholder is the address that memberlist is told of every node. The real one is in the node's name.
-const placeholder = "0.0.0.0:0"
+// The port is not 0, which memberlist would replace, and then take the node for another of the same name.
+var placeholder = &net.TCPAddr{IP: net.IPv4zero, Port: 1}
 
 // joinTarget spells an address for [memberlist.Memberlist.Join], whose form is name/ip:port.
-func joinTarget(address string) string { return "@" + address + "/" + placeholder }
+func joinTarget(address string) string { return "@" + address + "/" + placeholder.String() }
 
 var errUnnamed = errors.New("gossip is addressed by node name")
 
@@ -60,7 +61,10 @@ func newTransport(network *peer.Network) *transport {
 	return t
 }
 
-func (t *transport) FinalAdvertiseAddr(string, int) (net.IP, int, error) { return net.IPv4zero, 0, nil }
+func (t *transport) FinalAdvertiseAddr(string, int) (net.IP, int, error) {
+	return placeholder.IP, placeholder.Port, nil
+}
+
 func (t *transport) PacketCh() <-chan *memberlist.Packet                 { return t.packets }
 func (t *transport) StreamCh() <-chan net.Conn                           { return t.streams }
 func (t *transport) WriteTo([]byte, string) (time.Time, error)           { return time.Time{}, errUnnamed }
