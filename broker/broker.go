@@ -41,7 +41,9 @@ type Broker struct {
 
 // Open recovers the broker's logs. The broker does nothing more until it is run.
 func Open(config Config) (*Broker, error) {
-	store, err := storage.Open(config.FS, config.Dir.Path(), storage.Options{Logger: config.Logger, MaxOpenFiles: config.MaxOpenFiles})
+	store, err := storage.Open(config.FS, config.Dir.Path(), storage.Options{
+		Logger: config.Logger, MaxOpenFiles: config.MaxOpenFiles, Parallel: maxDiskTasks,
+	})
 	if err != nil {
 		return nil, fmt.Errorf("open the logs in %q: %w", config.Dir.Path(), err)
 	}
