@@ -58,6 +58,16 @@ func TestWritersSendExactlyTheCount(t *testing.T) {
 	}
 }
 
+func TestARunAllocatesNothingForEachRecord(t *testing.T) {
+	const records = 2 * fewRecords
+	allocations := testing.AllocsPerRun(1, func() {
+		_ = Produce(t.Context(), new(fakeProducer), Load{Records: records, RecordSize: 100, Writers: 1}, NewMeter())
+	})
+	if allocations > records/20 { // under the race detector, a sync.Pool drops some of what it is given
+		t.Errorf("%v allocations for %d records", allocations, records)
+	}
+}
+
 func TestDurationBoundsARun(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		producer := &fakeProducer{handle: func(int64, client.Record) error { time.Sleep(time.Millisecond); return nil }}

@@ -130,7 +130,7 @@ func (b *benchCommand) run(cmd *cobra.Command, measure benchRun) (err error) {
 	if err != nil {
 		return err
 	}
-	c, producer, err := openProducer(b.cluster, settings)
+	c, producer, err := openProducer(cmd, b.cluster, settings)
 	if err != nil {
 		return err
 	}

@@ -2,6 +2,8 @@ package cli
 
 import (
 	"context"
+	"io"
+	"log/slog"
 	"net"
 	"os"
 	"strings"
@@ -65,6 +67,11 @@ func (t *target) connect(options ...client.Option) (*client.Client, error) {
 		return nil, usageError{err}
 	}
 	return c, nil
+}
+
+// warnOn has the SDK tell of trouble that no call returns, such as a partition that it keeps trying to read.
+func warnOn(stderr io.Writer) client.Option {
+	return client.WithLogger(slog.New(slog.NewTextHandler(stderr, &slog.HandlerOptions{Level: slog.LevelWarn})))
 }
 
 // administer runs work against the cluster, within the time-out.

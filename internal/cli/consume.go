@@ -60,7 +60,7 @@ A terminal gets control characters escaped; a pipe gets the bytes as they are.`,
 }
 
 func (c *consumeCommand) run(cmd *cobra.Command, args []string) error {
-	connection, err := c.cluster.connect()
+	connection, err := c.cluster.connect(warnOn(cmd.ErrOrStderr()))
 	if err != nil {
 		return err
 	}
@@ -92,6 +92,9 @@ func (c *consumeCommand) run(cmd *cobra.Command, args []string) error {
 	case c.bounded() && cmd.Context().Err() != nil: // a script must not take part of the records for all
 		return cmd.Context().Err()
 	default:
+		if terminal.Is(cmd.OutOrStdout()) {
+			notef(cmd, "") // to end the line that shows ^C
+		}
 		return nil
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"os/signal"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -47,6 +48,8 @@ func execute(ctx context.Context, root *cobra.Command, args []string) int {
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.SetArgs(append([]string{}, args...)) // cobra takes nil to mean os.Args
 	root.InitDefaultCompletionCmd(args...)
+	root.SetHelpCommand(newHelpCommand())
+	root.InitDefaultHelpCmd()
 	began := false
 	walk(root, func(cmd *cobra.Command) {
 		if !cmd.Runnable() {
@@ -68,7 +71,7 @@ func execute(ctx context.Context, root *cobra.Command, args []string) int {
 	case !began, errors.As(err, new(usageError)):
 		printError(stderr, fmt.Errorf("%w\nRun \"%s --help\" for usage", err, cmd.CommandPath()))
 		return exitUsage
-	case ctx.Err() != nil && errors.Is(err, context.Canceled):
+	case ctx.Err() != nil && errors.Is(err, context.Canceled) && !strings.Contains(err.Error(), "\n"): // else it has more to say
 		notef(cmd, "Interrupted.")
 		return exitFailed
 	default:
@@ -98,6 +101,29 @@ func needSubcommand(cmd *cobra.Command, args []string) error {
 	return usagef("%s has no command %q", cmd.CommandPath(), args[0])
 }
 
+// newHelpCommand differs from cobra's in that it refuses a command that does not exist.
+func newHelpCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "help [COMMAND]...",
+		Short: "Explain a command",
+		ValidArgsFunction: func(cmd *cobra.Command, args []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
+			var names []cobra.Completion
+			if parent, _, err := cmd.Root().Find(args); err == nil {
+				names = parent.SuggestionsFor(typed)
+			}
+			return names, cobra.ShellCompDirectiveNoFileComp
+		},
+		RunE: func(cmd *cobra.Command, args []string) error {
+			found, rest, err := cmd.Root().Find(args)
+			if err != nil {
+				return usageError{err}
+			}
+			found.InitDefaultHelpFlag()
+			return needSubcommand(found, rest)
+		},
+	}
+}
+
 // readerLeft reports whether err only says that the program reading standard output has ended, as head does.
 func readerLeft(err error) bool {
 	var path *fs.PathError
@@ -108,6 +134,9 @@ func printError(w io.Writer, err error) {
 	lines := strings.Split(err.Error(), "\n")
 	for i, line := range lines {
 		lines[i] = terminal.Escape(line)
+	}
+	if text := adviceFor(err); text != "" {
+		lines = slices.Insert(lines, 1, text)
 	}
 	_, _ = fmt.Fprintln(w, "Error:", strings.Join(lines, "\n"))
 }

@@ -54,11 +54,11 @@ exit status 1.`,
 	out := addOutputFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		d := dumper{cmd: cmd, out: bufio.NewWriterSize(cmd.OutOrStdout(), outputBufferSize), withRecords: *withRecords}
-		print := d.printText
+		show := d.printText
 		if *out == outputJSON {
-			print = d.printJSON
+			show = d.printJSON
 		}
-		return cmp.Or(d.dump(args[0], print), d.out.Flush())
+		return cmp.Or(d.dump(args[0], show), d.out.Flush())
 	}
 	return cmd
 }

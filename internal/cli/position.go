@@ -23,17 +23,21 @@ func (p *positionFlag) String() string { return p.text }
 
 func (p *positionFlag) Set(text string) error {
 	p.text = text
-	if offset, err := strconv.ParseUint(text, 10, 63); err == nil {
-		p.position = client.AtOffset(client.Offset(offset))
-	} else if ago, ok := parseAgo(text); ok {
-		p.position = client.AtTime(p.now().Add(-ago))
-	} else if at, err := recordio.ParseTime(text, p.now().Location()); err == nil {
-		p.position = client.AtTime(at)
-	} else if text == "earliest" {
+	offset, offsetErr := strconv.ParseUint(text, 10, 63)
+	at, timeErr := recordio.ParseTime(text, p.now().Location())
+	ago, isAgo := parseAgo(text)
+	switch {
+	case text == "earliest":
 		p.position = client.Earliest()
-	} else if text == "latest" {
+	case text == "latest":
 		p.position = client.Latest()
-	} else {
+	case offsetErr == nil:
+		p.position = client.AtOffset(client.Offset(offset))
+	case timeErr == nil:
+		p.position = client.AtTime(at)
+	case isAgo:
+		p.position = client.AtTime(p.now().Add(-ago))
+	default:
 		return errors.New("give earliest, latest, an offset from 0 up, a time like 2026-03-01T09:30:00Z, or a duration ago like 15m")
 	}
 	return nil

@@ -43,8 +43,8 @@ type tally struct {
 
 // A failure is a record that was not acknowledged.
 type failure struct {
-	origin
-	err error
+	origin origin
+	err    error
 }
 
 // An origin is where in the input a record came from.
@@ -53,6 +53,8 @@ type origin struct {
 	file  string
 	line  int
 }
+
+func (o origin) String() string { return fmt.Sprintf("line %d of %s", o.line, displayName(o.file)) }
 
 func (t *tally) enter(from origin, err error) {
 	var failed *client.ProduceError
@@ -67,13 +69,13 @@ func (t *tally) enter(from origin, err error) {
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.first.err == nil || from.index < t.first.index {
+	if t.first.err == nil || from.index < t.first.origin.index {
 		t.first = failure{from, err}
 	}
 }
 
 func (p *produceCommand) write(cmd *cobra.Command, topic string, from *source) error {
-	c, producer, err := openProducer(p.cluster, p.settings)
+	c, producer, err := openProducer(cmd, p.cluster, p.settings)
 	if err != nil {
 		return err
 	}
@@ -86,6 +88,7 @@ func (p *produceCommand) write(cmd *cobra.Command, topic string, from *source) e
 	progress.Stop()
 	if errors.Is(stopped, context.Canceled) && from.typed() {
 		stopped = nil // for someone who types, Ctrl-C is as good an end as Ctrl-D
+		notef(cmd, "")
 	}
 	return errors.Join(p.report(cmd, topic, &results, stopped), closeErr)
 }
@@ -195,27 +198,34 @@ func (p *produceCommand) explainStop(counts produceJSON, stopped error) error {
 }
 
 func (p *produceCommand) explainFailure(first failure, last origin, counts produceJSON, stopped error) error {
-	lines := []string{
-		fmt.Sprintf("The first record that failed is from %s, line %d.", displayName(first.file), first.line),
-		fmt.Sprintf("%s written, %s certainly not written, %s unknown.",
-			terminal.Count(counts.Written, "record"), terminal.Number(counts.NotWritten), terminal.Number(counts.Unknown)),
-	}
-	if errors.Is(stopped, errRecordFailed) || errors.Is(stopped, context.Canceled) {
-		lines = append(lines, fmt.Sprintf("Nothing after %s, line %d was sent.", displayName(last.file), last.line))
-	} else if stopped != nil {
-		lines = append(lines, fmt.Sprintf("The input also stopped early: %v.", stopped))
-	}
-	if p.journal != "" {
-		lines = append(lines, fmt.Sprintf("To send the failed records again: sluice produce --replay %s", shellWord(p.journal)))
-	} else if counts.Written == first.index && counts.Unknown == 0 && p.skip+counts.Written > 0 {
-		lines = append(lines, fmt.Sprintf("Add --skip %d to go on from there.", p.skip+counts.Written))
-	}
 	cause := first.err.Error()
 	if counts.Written+counts.Unknown > 0 { // the SDK speaks of one record
 		cause = strings.Replace(cause, "Nothing was written.", "The record was not written.", 1)
 	}
-	return errors.New(cause + "\n" + strings.Join(lines, "\n"))
+	lines := []string{cause, fmt.Sprintf("%s written, %s certainly not written, %s unknown. The first to fail is from %s.",
+		terminal.Count(counts.Written, "record"), terminal.Number(counts.NotWritten), terminal.Number(counts.Unknown), first.origin)}
+	if errors.Is(stopped, errRecordFailed) || errors.Is(stopped, context.Canceled) {
+		lines = append(lines, fmt.Sprintf("Any records after %s were not sent.", last))
+	} else if stopped != nil {
+		lines = append(lines, fmt.Sprintf("The input also stopped early: %v.", stopped))
+	}
+	if p.journal != "" {
+		lines = append(lines, "To send the failed records again: sluice produce --replay "+shellWord(p.journal))
+	} else if counts.Written == first.origin.index && counts.Unknown == 0 && p.skip+counts.Written > 0 {
+		lines = append(lines, fmt.Sprintf("Once the cause is gone, add --skip %d to go on from there.", p.skip+counts.Written))
+	}
+	return retoldError{first.err, strings.Join(lines, "\n")}
 }
+
+// A retoldError has its cause's identity, and other words.
+type retoldError struct {
+	cause error
+	text  string
+}
+
+func (e retoldError) Error() string { return e.text }
+
+func (e retoldError) Unwrap() error { return e.cause }
 
 // were returns a count with its noun and verb, as in "1 record was".
 func were(count int64, noun string) string {

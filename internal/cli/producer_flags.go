@@ -65,8 +65,8 @@ func (f *producerFlags) gather(cmd *cobra.Command, timeout time.Duration) (clien
 }
 
 // openProducer returns a producer, and the client that the caller must close after it.
-func openProducer(cluster *target, settings client.Settings) (*client.Client, *client.Producer, error) {
-	c, err := cluster.connect(settings)
+func openProducer(cmd *cobra.Command, cluster *target, settings client.Settings) (*client.Client, *client.Producer, error) {
+	c, err := cluster.connect(settings, warnOn(cmd.ErrOrStderr()))
 	if err != nil {
 		return nil, nil, err
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"runtime"
 	"runtime/debug"
+	"strings"
 
 	"github.com/spf13/cobra"
 )
@@ -24,14 +25,14 @@ type build struct {
 func thisBuild() build {
 	b := build{Version: version, Go: runtime.Version(), Platform: runtime.GOOS + "/" + runtime.GOARCH}
 	if info, ok := debug.ReadBuildInfo(); ok {
-		b.Version = cmp.Or(b.Version, info.Main.Version)
+		b.Version = cmp.Or(b.Version, strings.Trim(info.Main.Version, "()")) // "(devel)" if the Go tool knew none
 		for _, setting := range info.Settings {
 			if setting.Key == "vcs.revision" {
 				b.Commit = setting.Value
 			}
 		}
 	}
-	b.Version = cmp.Or(b.Version, "(devel)")
+	b.Version = cmp.Or(b.Version, "devel")
 	return b
 }
 

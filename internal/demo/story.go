@@ -113,7 +113,7 @@ func (s *story) killFollower(ctx context.Context) (string, error) {
 	case err == nil:
 		return "", errors.New("a write with acks=all was taken with only one replica in sync")
 	case !errors.Is(err, errcode.NotEnoughReplicas) || !errors.As(err, &refusal) || refusal.MaybeWritten:
-		return "", fmt.Errorf("expected a certain %s, but got: %w", errcode.NotEnoughReplicas, err)
+		return "", fmt.Errorf("expected a certain %s, but got: %w", errcode.NotEnoughReplicas.String(), err)
 	}
 	return fmt.Sprintf("Broker %d is dead too. One copy is not enough, so the write was refused: %s.", follower, errcode.NotEnoughReplicas), nil
 }

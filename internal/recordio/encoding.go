@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"unicode/utf8"
 
 	"golang.org/x/text/encoding"
@@ -74,7 +75,8 @@ func peekHead(input *bufio.Reader) ([]byte, error) {
 		if errors.Is(err, io.EOF) {
 			return head, nil
 		}
-		if err != nil || !bytes.HasPrefix([]byte("\xff\xfe\x00\x00"), head) && !bytes.HasPrefix([]byte("\xfe\xff"), head) {
+		onlyMark := slices.Contains([]string{"\xff", "\xfe", "\xff\xfe", "\xfe\xff"}, string(head))
+		if err != nil || !onlyMark {
 			return head, err
 		}
 	}

@@ -30,8 +30,8 @@ func TestJSONValues(t *testing.T) {
 		{name: "raw array", input: "[{},{}]\n", options: Options{Raw: true}, want: []string{"[{},{}]"}},
 		{name: "raw blank line", input: "1\n\n", options: Options{Raw: true}, want: []string{"1"}, err: `line 2: "" is not JSON`},
 		{name: "array cut off", input: "[\n{\"a\":1},\n", want: two[:1], err: "line 2: the input ends before"},
-		{name: "line cut off", input: "{\"a\":1}\n{\"a\":\n", want: two[:1], err: `line 2: "{\"a\":" is not JSON`},
-		{name: "broken line", input: "{\"a\":1}\n{\"a\":2\n{\"a\":3}\n", want: two[:1], err: `line 2: "{\"a\":2" is not JSON`},
+		{name: "line cut off", input: "{\"a\":1}\n{\"a\":\n", want: two[:1], err: "line 2: `{\"a\":` is not JSON"},
+		{name: "broken line", input: "{\"a\":1}\n{\"a\":2\n{\"a\":3}\n", want: two[:1], err: "line 2: `{\"a\":2` is not JSON"},
 		{name: "text that begins with a number", input: "2026-03-01 start\n", err: `line 1: "2026-03-01 start" is not JSON`},
 	})
 }

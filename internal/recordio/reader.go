@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"io"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"time"
 
@@ -160,10 +161,14 @@ func (r *Reader) open() error {
 // excerpt returns the start of text, quoted, for a message.
 func excerpt[Text string | []byte](text Text) string {
 	const longest = 60
+	start, more := string(text[:min(len(text), longest)]), ""
 	if len(text) > longest {
-		return fmt.Sprintf("%q...", text[:longest])
+		start, more = strings.ToValidUTF8(start, ""), "..."
 	}
-	return fmt.Sprintf("%q", text)
+	if strings.Contains(start, `"`) && strconv.CanBackquote(start) { // JSON is hard to read among backslashes
+		return "`" + start + "`" + more
+	}
+	return strconv.Quote(start) + more
 }
 
 // quoteAll lists the first names, quoted, for a message.

@@ -1,0 +1,38 @@
+package cli
+
+import (
+	"errors"
+
+	"github.com/sluicemq/sluice/client"
+	"github.com/sluicemq/sluice/errcode"
+)
+
+// advice has what to do, in terms of this program, about causes whose own messages cannot know that.
+var advice = []struct {
+	cause error
+	text  string
+}{
+	{client.ErrUnreachable, `"sluice dev" starts a local cluster, and --brokers or ` + brokersVariable + " names another."},
+	{errcode.UnknownTopicOrPartition, `"sluice topic list" shows the topics, and "sluice topic create NAME" makes one.`},
+	{errcode.TopicAlreadyExists, "Choose another name, or add --if-not-exists."},
+	{errcode.OffsetOutOfRange, `Each partition has its own offsets: see "sluice topic describe", and choose one with --partition.`},
+	{errcode.MessageTooLarge, `Raise the limit with "sluice topic alter TOPIC --set max.message.bytes=N", or try --compression.`},
+	{errcode.NotEnoughReplicas, startBrokers},
+	{errcode.NotEnoughReplicasAfterAppend, startBrokers},
+	{errcode.LeaderNotAvailable, startBrokers},
+	{errcode.NoController, `Start the controllers that are down; "sluice cluster status" shows which.`},
+	{errcode.DamagedLog, "A broker repairs damage from another replica when it finds it. If this is the only copy, keep the files."},
+	{errcode.RequestTimedOut, `Look at "sluice cluster status", or allow more time with --timeout.`},
+}
+
+const startBrokers = `Start the brokers that are down; "sluice cluster status" shows which.`
+
+// adviceFor returns what to do about err, or nothing.
+func adviceFor(err error) string {
+	for _, a := range advice {
+		if errors.Is(err, a.cause) {
+			return a.text
+		}
+	}
+	return ""
+}
