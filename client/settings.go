@@ -1,6 +1,7 @@
 package client
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"maps"
@@ -30,7 +31,9 @@ func LoadSettings(path string) (Settings, error) {
 		return nil, fmt.Errorf("read settings: %w", err)
 	}
 	loader := properties.Loader{Encoding: properties.UTF8, DisableExpansion: true}
-	loaded, err := loader.LoadBytes([]byte(strings.TrimPrefix(string(text), "\uFEFF")))
+	// As Windows editors save it, the loader would miss the first name and the lines that continue.
+	text = bytes.ReplaceAll(bytes.TrimPrefix(text, []byte("\uFEFF")), []byte("\r\n"), []byte("\n"))
+	loaded, err := loader.LoadBytes(text)
 	if err != nil {
 		return nil, errcode.New(errcode.InvalidConfig, "%q is not a .properties file: %v", path, err)
 	}

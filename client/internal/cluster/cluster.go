@@ -10,6 +10,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"math/rand/v2"
 	"net"
 	"sync"
 	"sync/atomic"
@@ -53,6 +54,7 @@ type Cluster struct {
 	preferred string // the address that answered last
 	confirmed uint64 // the highest version that a change by this client has had
 	polls     map[string]poll
+	turn      uint // of the broker that was polled last
 	watching  bool
 }
 
@@ -193,7 +195,7 @@ func (c *Cluster) learn(answer *sluicev1.MetadataResponse) *View {
 		}
 	}
 	if !c.watching && len(view.Topics) > 0 && c.ctx.Err() == nil {
-		c.watching = true
+		c.watching, c.turn = true, rand.Uint()
 		for range watchers {
 			c.tasks.Go(c.watch)
 		}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"maps"
-	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -33,15 +32,14 @@ type poll struct {
 // watch keeps the view current. It takes the brokers in turn, so that one that answers but is cut off from
 // the controllers cannot keep it in the dark.
 func (c *Cluster) watch() {
-	turn, failures, pause := rand.IntN(1<<16), 0, firstWatchPause
+	failures, pause := 0, firstWatchPause
 	for c.ctx.Err() == nil {
 		changed := c.Changed()
 		addresses := c.View().activeAddresses()
 		if failures >= len(addresses) {
 			addresses = c.candidates()
 		}
-		turn++
-		free, err := c.pollOne(addresses, turn)
+		free, err := c.pollOne(addresses)
 		switch {
 		case !free:
 			failures = 0
@@ -58,12 +56,12 @@ func (c *Cluster) watch() {
 	}
 }
 
-// pollOne waits for news at the first of addresses, counted from turn, that no other watcher has. It reports
+// pollOne waits for news at the next of addresses that no other watcher has. It reports
 // whether there was such an address.
-func (c *Cluster) pollOne(addresses []string, turn int) (free bool, err error) {
+func (c *Cluster) pollOne(addresses []string) (free bool, err error) {
 	ctx, cancel := context.WithCancel(c.ctx)
 	defer cancel()
-	address, since := c.claim(addresses, turn, cancel)
+	address, since := c.claim(addresses, cancel)
 	if address == "" {
 		return false, nil
 	}
@@ -83,11 +81,12 @@ func (c *Cluster) pollOne(addresses []string, turn int) (free bool, err error) {
 	return true, nil
 }
 
-func (c *Cluster) claim(addresses []string, turn int, cancel context.CancelFunc) (address string, since uint64) {
+func (c *Cluster) claim(addresses []string, cancel context.CancelFunc) (address string, since uint64) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for i := range addresses {
-		address = addresses[(turn+i)%len(addresses)]
+	for range addresses {
+		c.turn++
+		address = addresses[c.turn%uint(len(addresses))]
 		if _, taken := c.polls[address]; !taken {
 			since = c.View().oldest()
 			c.polls[address] = poll{since, cancel}
