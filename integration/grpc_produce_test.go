@@ -87,7 +87,7 @@ func TestGRPCBadBatchesAreRefusedAndNotWritten(t *testing.T) {
 	zipper := gzip.NewWriter(&megabyte)
 	_, _ = zipper.Write(make([]byte, 1<<20))
 	must(t, zipper.Close())
-	bomb := append(grpcBatch("x")[:record.HeaderSize], bytes.Repeat(megabyte.Bytes(), 500)...)
+	bomb := slices.Concat([]byte(grpcBatch("x")[:record.HeaderSize]), bytes.Repeat(megabyte.Bytes(), 500))
 	bomb[22] = byte(record.Gzip)
 
 	for _, bad := range []struct {
