@@ -21,8 +21,9 @@ import (
 )
 
 const (
-	// gossipInterval is the pace at which news spreads, and the most frequent timer of an idle node.
-	gossipInterval = 500 * time.Millisecond
+	// gossipInterval is the pace at which news spreads. It is slow because its timer also wakes an idle node,
+	// and because news rides on the probes too.
+	gossipInterval = time.Second
 	// exchangeTimeout bounds one exchange of whole member lists.
 	exchangeTimeout = 3 * time.Second
 	// suspicionRounds is how many one-second probe rounds a suspect has to answer before it counts as dead.

@@ -14,11 +14,16 @@ import (
 )
 
 // Broker runs the broker program with the process's arguments, and returns its exit status.
-func Broker() int { return runProgram(newRunCommand(id.RoleBroker, "broker", "broker")) }
+func Broker() int { return runProgram(newNodeProgram(id.RoleBroker)) }
 
 // Controller runs the controller program with the process's arguments, and returns its exit status.
-func Controller() int {
-	return runProgram(newRunCommand(id.RoleController, "controller", "controller"))
+func Controller() int { return runProgram(newNodeProgram(id.RoleController)) }
+
+func newNodeProgram(role id.Role) *cobra.Command {
+	cmd := newRunCommand(role, string(role), string(role))
+	cmd.Version = thisBuild().String()
+	cmd.CompletionOptions.DisableDefaultCmd = true
+	return cmd
 }
 
 func newBrokerCommand() *cobra.Command {

@@ -59,7 +59,7 @@ func (c *Cluster) KafkaAddresses() []string { return c.layout.addresses(id.RoleB
 
 // HasUsualPorts reports whether the first broker is where clients look when they are given no address.
 func (c *Cluster) HasUsualPorts() bool {
-	return c.layout.Nodes[0].Ports[config.GRPC] == usualPorts[id.RoleBroker][config.GRPC]
+	return c.layout.Nodes[0].Ports[config.GRPC] == c.layout.Nodes[0].usualPort(config.GRPC)
 }
 
 func (c *Cluster) nodes() []Node {

@@ -29,6 +29,13 @@ var usualPorts = map[id.Role]map[config.Listener]int{
 	id.RoleController: {config.HTTP: 7181, config.Peer: 7191},
 }
 
+func (p place) usualPort(listener config.Listener) int {
+	if p.Role == id.RoleController {
+		return usualPorts[p.Role][listener] + int(p.ID-firstController)
+	}
+	return usualPorts[p.Role][listener] + int(p.ID-firstBroker)
+}
+
 func loopback(port int) netip.AddrPort {
 	return netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 0, 1}), uint16(port))
 }
@@ -59,8 +66,11 @@ func (c *portClaims) assign(ctx context.Context, nodes []place, free bool) error
 				}
 			case free:
 				port, err = c.claimAny()
+			case p.Role == id.RoleBroker && p.ID > maxUsualBrokers:
+				err = fmt.Errorf("only %d brokers have well-known ports; add --free-ports", maxUsualBrokers)
 			default:
-				port, err = c.claimUsual(p, listener)
+				port = p.usualPort(listener)
+				err = c.claim(port)
 			}
 			if err != nil {
 				return fmt.Errorf("no port for the %s listener of %s %d: %w", listener, p.Role, p.ID, err)
@@ -70,18 +80,6 @@ func (c *portClaims) assign(ctx context.Context, nodes []place, free bool) error
 		nodes[i].Ports = ports
 	}
 	return ctx.Err()
-}
-
-func (c *portClaims) claimUsual(p place, listener config.Listener) (int, error) {
-	index := int(p.ID) - firstBroker
-	if p.Role == id.RoleController {
-		index = int(p.ID) - firstController
-	}
-	if index >= maxUsualBrokers {
-		return 0, fmt.Errorf("only %d brokers have well-known ports; add --free-ports", maxUsualBrokers)
-	}
-	port := usualPorts[p.Role][listener] + index
-	return port, c.claim(port)
 }
 
 func (c *portClaims) reclaim(ctx context.Context, port int) error {

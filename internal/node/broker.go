@@ -2,7 +2,6 @@ package node
 
 import (
 	"context"
-	"fmt"
 	"sync"
 	"syscall"
 	"time"
@@ -15,32 +14,10 @@ import (
 	"github.com/sluicemq/sluice/internal/vfs"
 )
 
-const (
-	// flushTimeout is how long clients have to take their last replies, once the hand-over is done.
-	flushTimeout = 2 * time.Second
-	// exitTimeout bounds a broker's whole shutdown, which a hung disk would hold up for ever. It is below the
-	// 30 s that Kubernetes allows by default.
-	exitTimeout = 25 * time.Second
-)
+// flushTimeout is how long clients have to take their last replies, once the hand-over is done.
+const flushTimeout = 2 * time.Second
 
 func (p *process) runBroker(ctx context.Context, doors *doors) error {
-	ended := make(chan error, 1)
-	go func() { ended <- p.serveBroker(ctx, doors) }()
-	select {
-	case err := <-ended:
-		return err
-	case <-ctx.Done():
-	}
-	select {
-	case err := <-ended:
-		return err
-	case <-time.After(exitTimeout):
-		p.ports.close() // ends the doors
-		return fmt.Errorf("the disk has not finished after %s; the next start will recover the logs as after a crash", exitTimeout)
-	}
-}
-
-func (p *process) serveBroker(ctx context.Context, doors *doors) error {
 	simple, err := gateway.New(gateway.Config{Broker: p.ports.local(config.GRPC), Logger: p.logger})
 	if err != nil {
 		return err

@@ -11,6 +11,7 @@ import (
 	"io"
 	"log/slog"
 	"sync/atomic"
+	"time"
 
 	httpapi "github.com/sluicemq/sluice/api/http"
 	"github.com/sluicemq/sluice/internal/config"
@@ -19,6 +20,10 @@ import (
 	"github.com/sluicemq/sluice/internal/vfs"
 	"github.com/sluicemq/sluice/membership"
 )
+
+// exitTimeout bounds a shutdown, which a hung disk would hold up for ever. It is below the 30 s that Kubernetes
+// allows by default.
+const exitTimeout = 25 * time.Second
 
 // Why a node is not ready.
 var (
@@ -37,8 +42,27 @@ type process struct {
 }
 
 // Run runs a node until ctx ends, and then returns nil once it has shut down cleanly. Messages go to output.
-func Run(ctx context.Context, settings *config.Node, output io.Writer) (err error) {
+// After an error the process must exit, because parts of the node may still be running.
+func Run(ctx context.Context, settings *config.Node, output io.Writer) error {
 	p := &process{settings: settings, logger: newLogger(settings, output)}
+	ended := make(chan error, 1)
+	go func() { ended <- p.run(ctx) }()
+	select {
+	case err := <-ended:
+		return err
+	case <-ctx.Done():
+	}
+	select {
+	case err := <-ended:
+		return err
+	case <-time.After(exitTimeout):
+		return fmt.Errorf("%s %d has not stopped after %s; check the disk of %q. The next start recovers as after a crash",
+			settings.Role, settings.ID, exitTimeout, settings.Dir)
+	}
+}
+
+func (p *process) run(ctx context.Context) (err error) {
+	settings := p.settings
 	if p.ports, err = bind(settings, p.logger); err != nil {
 		return err
 	}
