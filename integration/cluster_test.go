@@ -7,7 +7,6 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
-	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -114,7 +113,7 @@ func (c *cluster) node(node id.Node) devcluster.Node {
 			return n
 		}
 	}
-	c.t.Fatal("there is no node " + strconv.Itoa(int(node)))
+	c.t.Fatalf("there is no node %d", node)
 	return devcluster.Node{}
 }
 
