@@ -17,11 +17,12 @@ import (
 )
 
 const (
-	// tickInterval is the longest that the machine asks to sleep.
-	tickInterval = 100 * time.Millisecond
-	// longestStep is the most that the time between two events counts for. Beyond that the controller was
-	// itself paused or starved, and what it has not read is no fault of the brokers.
-	longestStep = 2 * tickInterval
+	// The machine asks to be woken within longestSleep, and wakesPerTimeout times in any session timeout.
+	longestSleep    = time.Second
+	wakesPerTimeout = 5
+	// oversleep is how many times the sleep that it asked for can count as having passed. Beyond that the
+	// controller was itself paused or starved, and what it has not read is no fault of the brokers.
+	oversleep = 2
 )
 
 // Config is what a machine needs besides its image.
@@ -42,6 +43,7 @@ type Machine struct {
 	// clock of all its deadlines.
 	now   time.Time
 	awake time.Duration
+	sleep time.Duration
 
 	// sessions has every broker that the image shows as not fenced.
 	sessions map[id.Node]*session
@@ -88,7 +90,7 @@ func (m *Machine) Step(now time.Time, event Event) Actions {
 	if m.resigned {
 		return Actions{}
 	}
-	m.awake += min(max(now.Sub(m.now), 0), longestStep)
+	m.awake += min(max(now.Sub(m.now), 0), oversleep*m.sleep)
 	m.now = now
 
 	event.happen(m)
@@ -96,11 +98,32 @@ func (m *Machine) Step(now time.Time, event Event) Actions {
 		if m.pending == nil {
 			m.decide()
 		}
-		m.actions.Wake = now.Add(m.probe())
+		m.probe()
+		m.sleep = m.untilNextDeadline()
+		m.actions.Wake = now.Add(m.sleep)
 	}
 	actions := m.actions
 	m.actions = Actions{}
 	return actions
+}
+
+// untilNextDeadline leaves out the deadlines that have passed: those wait for an entry or a probe, whose end
+// is an event.
+func (m *Machine) untilNextDeadline() time.Duration {
+	sleep := longestSleep
+	consider := func(deadline time.Duration) {
+		if deadline > m.awake {
+			sleep = min(sleep, deadline-m.awake)
+		}
+	}
+	for s := range m.eachSession {
+		consider(m.awake + s.timeout/wakesPerTimeout)
+		consider(s.heard + s.timeout)
+		consider(s.nextProbe)
+	}
+	consider(m.recoveries.nextGrace)
+	consider(m.upkeep.nextRebalance)
+	return sleep
 }
 
 // decide turns all that is due into one entry. Failures come first, so that nothing later in the entry

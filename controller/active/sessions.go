@@ -125,20 +125,14 @@ func (m *Machine) detach(s *session) {
 	s.streamLost, s.nextProbe = m.awake, m.awake
 }
 
-// probe starts the probes that are due, and returns how long the machine may sleep.
-func (m *Machine) probe() time.Duration {
-	sleep := tickInterval
+// probe starts the probes that are due.
+func (m *Machine) probe() {
 	for s := range m.eachSession {
-		switch {
-		case s.stream != noStream || s.probing || s.dead:
-		case s.nextProbe > m.awake:
-			sleep = min(sleep, s.nextProbe-m.awake)
-		default:
+		if s.stream == noStream && !s.probing && !s.dead && s.nextProbe <= m.awake {
 			s.probing = true
 			m.actions.Probes = append(m.actions.Probes, Probe{Node: s.node, Epoch: s.epoch, Address: m.image.Broker(s.node).PeerAddress})
 		}
 	}
-	return sleep
 }
 
 func (e Probed) happen(m *Machine) {

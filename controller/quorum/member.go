@@ -30,17 +30,17 @@ import (
 
 const (
 	// electionTimeout is the silence after which a follower stands for election and a leader steps down. It
-	// is long enough for a machine whose cores are all busy.
-	electionTimeout = time.Second
+	// is long enough for a machine whose cores and disk are all busy. A leader whose process ends is not waited for.
+	electionTimeout = 2 * time.Second
 	// commitNotice is how long an idle leader waits to tell followers of a commit. Brokers do not wait for it.
-	commitNotice = 300 * time.Millisecond
+	commitNotice = 700 * time.Millisecond
 	// defaultSnapshotEntries is the default of Config.SnapshotEntries.
 	defaultSnapshotEntries = 2048
-	snapshotCheckInterval  = time.Second
+	snapshotCheckInterval  = 2 * time.Second
 	// entriesInCall bounds the entries of one Raft call, which must arrive within callTimeout.
 	entriesInCall = 16
 	// handOverTimeout and shutdownTimeout bound the two halves of Close.
-	handOverTimeout = 500 * time.Millisecond
+	handOverTimeout = time.Second
 	shutdownTimeout = 5 * time.Second
 )
 
@@ -70,6 +70,8 @@ type Member struct {
 	raft      *raft.Raft
 	// started guards raft for the transport, which runs before it is set.
 	started atomic.Bool
+	// orphaned is set while Raft still follows a leader whose process is known to have ended.
+	orphaned atomic.Bool
 
 	life  context.Context
 	end   context.CancelFunc
@@ -109,7 +111,7 @@ func (m *Member) startRaft() (err error) {
 	}
 	m.streams = &streams{
 		Listener: m.config.Network.Listener(peer.Raft), life: m.life, self: m.self,
-		network: m.config.Network, gossip: m.config.Gossip, standing: m.standing,
+		network: m.config.Network, gossip: m.config.Gossip, standing: m.standing, hungUp: make(chan struct{}, 1),
 	}
 	m.transport = &transport{life: m.life, leads: m.leads, NetworkTransport: raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
 		Stream: m.streams, Logger: logger, Timeout: callTimeout, MaxPool: pooledConnections,
@@ -227,7 +229,7 @@ func (m *Member) standing() (*clusterv1.Standing, bool) {
 	leader, _ := m.Leader()
 	return &clusterv1.Standing{
 		Node: int32(m.self.node), DiskId: m.self.disk.Bytes(), ClusterId: m.config.Dir.Cluster().Bytes(), PeerAddress: m.self.address,
-		QuorumSize: int32(m.config.Size), LastIndex: m.raft.LastIndex(), KnowsLeader: leader != id.NoNode,
+		QuorumSize: int32(m.config.Size), LastIndex: m.raft.LastIndex(), KnowsLeader: leader != id.NoNode && !m.orphaned.Load(),
 	}, true
 }
 
@@ -257,7 +259,7 @@ func (m *Member) handOver() {
 	answers := make(chan *raft.Server, len(others))
 	for _, server := range others {
 		m.tasks.Go(func() {
-			conn, err := m.streams.Dial(server.Address, greetingTimeout)
+			conn, err := m.streams.Dial(server.Address, handOverTimeout)
 			if err != nil {
 				answers <- nil
 				return
@@ -272,8 +274,9 @@ func (m *Member) handOver() {
 			return
 		case server := <-answers:
 			if server != nil {
-				err := settled(ctx, m.raft.LeadershipTransferToServer(server.ID, server.Address))
-				m.config.Logger.Debug("offered the lead", "to", server.ID, "error", err)
+				if settled(ctx, m.raft.LeadershipTransferToServer(server.ID, server.Address)) == nil {
+					m.config.Logger.Info("handed over the lead", "to", identityAt(server.Address).node)
+				}
 				return
 			}
 		}

@@ -20,8 +20,8 @@ import (
 )
 
 const (
-	// greetingTimeout bounds a dial with its greeting, and the wait for a caller's greeting.
-	greetingTimeout = time.Second
+	// askTimeout bounds the question for a controller's standing.
+	askTimeout      = time.Second
 	maxGreetingSize = 4096
 )
 
@@ -37,13 +37,15 @@ type streams struct {
 	network  *peer.Network
 	gossip   *membership.Gossip
 	standing func() (*clusterv1.Standing, bool)
+	// hungUp gets a value when a Raft connection from another controller ends.
+	hungUp chan struct{}
 }
 
 func (s *streams) Addr() net.Addr { return s.self }
 
 // Dial tries the address that gossip has for the server, then the one in Raft's configuration. So a quorum
 // forms even if every controller has moved.
-func (s *streams) Dial(address raft.ServerAddress, _ time.Duration) (net.Conn, error) {
+func (s *streams) Dial(address raft.ServerAddress, timeout time.Duration) (net.Conn, error) {
 	wanted := identityAt(address)
 	var addresses []string
 	for _, member := range s.gossip.Members() {
@@ -53,7 +55,7 @@ func (s *streams) Dial(address raft.ServerAddress, _ time.Duration) (net.Conn, e
 	}
 	var failures error
 	for _, address := range slices.Compact(append(addresses, wanted.address)) {
-		conn, answer, err := s.greet(address, wanted.serverID())
+		conn, answer, err := s.greet(address, wanted.serverID(), timeout)
 		if err == nil {
 			if identityOf(answer).serverID() == wanted.serverID() {
 				return conn, nil
@@ -68,7 +70,7 @@ func (s *streams) Dial(address raft.ServerAddress, _ time.Duration) (net.Conn, e
 
 // ask returns the standing of whichever controller is at an address.
 func (s *streams) ask(address string) (*clusterv1.Standing, error) {
-	conn, answer, err := s.greet(address, "")
+	conn, answer, err := s.greet(address, "", askTimeout)
 	if err != nil {
 		return nil, err
 	}
@@ -76,8 +78,8 @@ func (s *streams) ask(address string) (*clusterv1.Standing, error) {
 	return answer, nil
 }
 
-func (s *streams) greet(address string, wanted raft.ServerID) (net.Conn, *clusterv1.Standing, error) {
-	ctx, cancel := context.WithTimeout(s.life, greetingTimeout)
+func (s *streams) greet(address string, wanted raft.ServerID, timeout time.Duration) (net.Conn, *clusterv1.Standing, error) {
+	ctx, cancel := context.WithTimeout(s.life, timeout)
 	defer cancel()
 	raw, err := s.network.Dial(ctx, peer.Raft, address)
 	if err != nil {
@@ -127,13 +129,17 @@ func (c *acceptedConn) Read(p []byte) (int, error) {
 	n, err := c.Conn.Read(p)
 	if err != nil {
 		err = io.EOF
+		select {
+		case c.streams.hungUp <- struct{}{}:
+		default:
+		}
 	}
 	return n, err
 }
 
 // answer reports whether the caller wants this server.
 func (c *acceptedConn) answer() bool {
-	_ = c.SetDeadline(time.Now().Add(greetingTimeout))
+	_ = c.SetDeadline(time.Now().Add(callTimeout))
 	var greeting clusterv1.RaftGreeting
 	if readMessage(c.Conn, &greeting) != nil {
 		return false

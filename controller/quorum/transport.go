@@ -2,6 +2,7 @@ package quorum
 
 import (
 	"context"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/raft"
@@ -22,6 +23,8 @@ type transport struct {
 	life context.Context
 	// leads reports whether this node still leads in the term, with that server in its configuration.
 	leads func(term uint64, follower raft.ServerID) bool
+	// missed is set whenever a follower does not answer.
+	missed atomic.Bool
 }
 
 // SetHeartbeatHandler does nothing, which turns off the fast path for heartbeats. That path changes the term
@@ -34,7 +37,11 @@ func (t *transport) AppendEntries(follower raft.ServerID, address raft.ServerAdd
 	heartbeat := request.PrevLogEntry == 0 && len(request.Entries) == 0
 	for {
 		err := t.NetworkTransport.AppendEntries(follower, address, request, response)
-		if err == nil || heartbeat || !t.leads(request.Term, follower) {
+		if err == nil {
+			return nil
+		}
+		t.missed.Store(true)
+		if heartbeat || !t.leads(request.Term, follower) {
 			return err
 		}
 		select {

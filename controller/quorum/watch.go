@@ -8,8 +8,8 @@ import (
 // A member is stuck when some work has made no progress for stuckChecks checks in a row. They are counted,
 // not timed, so that a process that was paused does not take itself for stuck.
 const (
-	checkInterval = 2 * time.Second
-	stuckChecks   = 10
+	checkInterval = 4 * time.Second
+	stuckChecks   = 5
 )
 
 // gauge watches one kind of work.

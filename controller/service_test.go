@@ -1,0 +1,131 @@
+package controller
+
+import (
+	"context"
+	"errors"
+	"io"
+	"log/slog"
+	"strings"
+	"testing"
+	"time"
+
+	"go.uber.org/goleak"
+
+	"github.com/sluicemq/sluice/controller/decide"
+	"github.com/sluicemq/sluice/errcode"
+	"github.com/sluicemq/sluice/internal/id"
+	"github.com/sluicemq/sluice/metadata"
+	"github.com/sluicemq/sluice/metadata/metadatatest"
+	clusterv1 "github.com/sluicemq/sluice/proto/cluster/v1"
+)
+
+// memberlist lets a probe run to its end after it has been shut down.
+func TestMain(m *testing.M) {
+	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("github.com/hashicorp/memberlist.(*Memberlist).probeNode"))
+}
+
+// follow reads a stream into an image until the image passes a test.
+func follow(stream clusterv1.ControlService_SessionClient, image *metadata.Image, enough func(*metadata.Image) bool) *metadata.Image {
+	var snapshot []byte
+	for !enough(image) {
+		switch m := must(stream.Recv()); {
+		case m.GetSnapshot() != nil:
+			if snapshot = append(snapshot, m.GetSnapshot().GetData()...); m.GetSnapshot().GetLast() {
+				image = must(metadata.Unmarshal(snapshot))
+			}
+		case m.GetCommitted() != nil:
+			image = must(image.Apply(id.ImageVersion(m.GetCommitted().GetVersion()), m.GetCommitted().GetEntry()))
+		}
+	}
+	return image
+}
+
+func (c *cluster) createTopic(name string, partitions, replicas int32) {
+	c.change(&clusterv1.ChangeRequest{Change: &clusterv1.ChangeRequest_CreateTopic{CreateTopic: &clusterv1.CreateTopic{
+		TopicId: id.New[id.Topic]().Bytes(), Name: name, Partitions: partitions, Replicas: replicas,
+	}}})
+}
+
+func TestAStandByPointsToTheActiveController(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, 3, 101, 102, 103)
+	c.converge()
+	active, other := c.active(), c.standBy()
+	for _, refusal := range []*clusterv1.Error{
+		must(c.session(t.Context(), other, c.listen(1)).Recv()).GetRejected(),
+		must(c.nodes[other].client.Change(t.Context(), &clusterv1.ChangeRequest{})).GetError(),
+	} {
+		if errcode.Code(refusal.GetCode()) != errcode.NotController || refusal.GetActiveController() != c.addresses[active] {
+			t.Errorf("got %v, want NOT_CONTROLLER and %s", refusal, c.addresses[active])
+		}
+	}
+	if view := must(c.nodes[other].client.Quorum(t.Context(), &clusterv1.QuorumRequest{})); id.Node(view.GetActive()) != active {
+		t.Errorf("got %v, want controller %d", view, active)
+	}
+}
+
+func TestADeadBrokerIsFencedWithoutWaitingForItsTimeout(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, 3, 101, 102, 103)
+	life, die := context.WithCancel(t.Context())
+	defer die()
+	port := c.listen(1)
+	must(c.session(life, c.active(), port).Recv())
+	watcher := c.session(t.Context(), c.active(), c.listen(2))
+	image := follow(watcher, metadata.Empty(), func(im *metadata.Image) bool { return len(im.Brokers()) == 2 })
+	c.createTopic("orders", 2, 2)
+
+	died := time.Now()
+	die()
+	_ = port.Close()
+	image = follow(watcher, image, func(im *metadata.Image) bool { return im.Broker(1).State == metadata.Fenced })
+	t.Logf("the other broker knew after %s", time.Since(died))
+	if load := image.Load(2); load.Leading != 2 {
+		t.Errorf("broker 2 has %+v, want it to lead both partitions", load)
+	}
+	c.await("the election is logged", func() bool {
+		return strings.Contains(c.log.String(), `partition=orders/0 reason="broker 1 was fenced: its process has ended" leader=2 epoch=1 isr=[2] was="[1 2]"`)
+	})
+}
+
+func TestABrokerThatDoesNotReadIsDroppedAndGetsASnapshot(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, 1, 101)
+	port := c.listen(1)
+	stream := c.session(t.Context(), c.active(), port)
+	must(stream.Recv())
+	c.createTopic("big", metadata.MaxTopicPartitions, 1) // more than the stream's window
+	c.createTopic("bigger", metadata.MaxTopicPartitions, 1)
+	for range 2 * outboxSize {
+		if stream.Send(&clusterv1.SessionRequest{Message: &clusterv1.SessionRequest_Heartbeat{Heartbeat: &clusterv1.Heartbeat{}}}) != nil {
+			break
+		}
+	}
+	c.await("it is dropped", func() bool { return strings.Contains(c.log.String(), "reads its metadata too slowly") })
+	c.wantBlock(0)
+	var err error
+	for err == nil {
+		_, err = stream.Recv()
+	}
+	if !errors.Is(err, io.EOF) {
+		t.Errorf("the stream ended with %v", err)
+	}
+
+	image := follow(c.session(t.Context(), c.active(), port), metadata.Empty(), func(im *metadata.Image) bool { return im.Version() > 0 })
+	if image.PartitionCount() != 2*metadata.MaxTopicPartitions || image.NextProducerID() != 1000 || image.Broker(1).Epoch != 1 {
+		t.Errorf("got %d partitions, producer id %d and %+v", image.PartitionCount(), image.NextProducerID(), image.Broker(1))
+	}
+}
+
+func TestALargeEntryIsLoggedInShort(t *testing.T) {
+	m := metadatatest.New(1, 2, 3)
+	m.CreateTopic("orders", 300, 3)
+	draft := decide.New(m.Image(), func(id.Node) bool { return true })
+	draft.Fence(1, "it is a test")
+
+	var log strings.Builder
+	logNotes(t.Context(), slog.New(slog.NewTextHandler(&log, nil)), draft.Notes())
+	if got := log.String(); strings.Count(got, "\n") != 2 || !strings.Contains(got, "partitions=300 elections=100 leaderless_or_unclean=0") {
+		t.Errorf("got\n%s", got)
+	}
+}
