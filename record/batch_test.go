@@ -124,7 +124,7 @@ func TestNextSplitsBatchesAndNoticesACut(t *testing.T) {
 	b, rest, err := Next(append(bytes.Clone(first), second...))
 	must(t, err)
 	equal(t, "split", []Batch{b, rest}, []Batch{first, second})
-	for n := range len(first) {
+	for n := range first {
 		if _, _, err := Next(first[:n]); !errors.Is(err, ErrShort) || !errors.Is(err, errcode.CorruptMessage) {
 			t.Fatalf("%d bytes gave %v", n, err)
 		}

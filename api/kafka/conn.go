@@ -80,6 +80,15 @@ func (c *conn) serveRequest() error {
 	if err != nil {
 		return err
 	}
+	// Wait before reading, so that a client that is slow to take its replies holds no budget meanwhile.
+	if kind.pipelined {
+		err = c.out.AwaitRoom()
+	} else {
+		err = c.out.Drain()
+	}
+	if err != nil {
+		return err
+	}
 	f, err := c.in.Read(c.ctx)
 	if err != nil {
 		return err

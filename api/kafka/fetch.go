@@ -72,9 +72,6 @@ func (f *fetch) recycle() {
 }
 
 func (c *conn) fetch(r request) error {
-	if err := c.out.Drain(); err != nil {
-		return err
-	}
 	f, _ := fetches.Get().(*fetch)
 	defer func() {
 		c.fetched.Add(-int64(f.size))

@@ -30,6 +30,8 @@ const (
 	maxEntries = 100_000
 	// The state of a request with more entries than this is not kept for reuse.
 	maxPooledEntries = 4096
+	// Once a reply has reached this size, further errors get a code and no message.
+	maxExplainedReply = 64 << 10
 )
 
 var errTooManyEntries = fmt.Errorf("the request names more than %d topics or partitions", maxEntries)
@@ -69,14 +71,10 @@ func (p *produce) entries() int { return len(p.topics) + len(p.Writes) }
 
 func (c *conn) produce(r request) error {
 	p := newProduce()
-	err := p.decode(r, c.broker.Image())
-	if err != nil {
+	if err := p.decode(r, c.broker.Image()); err != nil {
 		return err
 	}
-	if p.ticket, err = c.out.Reserve(p.entries()); err != nil {
-		return err
-	}
-	p.conn, p.more, p.Owner = c, c.in.More(), r.frame.Owner
+	p.conn, p.ticket, p.more, p.Owner = c, c.out.Reserve(p.entries()), c.in.More(), r.frame.Owner
 	c.broker.Produce(&p.Produce)
 	return nil
 }
@@ -200,7 +198,11 @@ func (p *produce) encodeWrite(e *encoder, w *broker.Write, hints *leaderHints) {
 	}
 	if p.version >= produceMessages {
 		e.length(0) // errors of single records
-		e.nullableString(textOf(w.Err))
+		var message string
+		if len(e.data) < maxExplainedReply {
+			message = textOf(w.Err)
+		}
+		e.nullableString(message)
 	}
 	if hint, ok := hints.find(w.Partition, code); ok {
 		e.tags(1)

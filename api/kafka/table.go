@@ -14,7 +14,7 @@ import (
 // requestTable lists all that the door serves. ApiVersions and docs/kafka.md are made from it.
 func requestTable() table {
 	return newTable(
-		raw(kmsg.Produce, 0, 12, math.MaxInt32, (*conn).produce).
+		raw(kmsg.Produce, 0, 12, math.MaxInt32, (*conn).produce).inPipeline().
 			noting("Versions 0 to 2 are listed for librdkafka's sake, and answer `UNSUPPORTED_VERSION`."),
 		raw(kmsg.Fetch, 4, 17, maxFetchRequest, (*conn).fetch).noting("Fetch sessions are declined."),
 		decoded(1, 10, (*conn).listOffsets),
@@ -51,6 +51,7 @@ type kind struct {
 	oldest, newest int16
 	flexibleFrom   int16 // the first version with compact lengths and tagged fields
 	maxSize        int
+	pipelined      bool // it does not wait for the requests before it
 	note           string
 	// serve answers a request, or takes a ticket to answer it later. An error closes the connection.
 	serve func(*conn, request) error
@@ -72,9 +73,6 @@ func decoded[Body any, Request interface {
 }, Response kmsg.Response](oldest, newest int16, handle func(*conn, Request) Response) *kind {
 	key := kmsg.Key(Request(new(Body)).Key())
 	return raw(key, oldest, newest, maxDecodedRequest, func(c *conn, r request) error {
-		if err := c.out.Drain(); err != nil {
-			return err
-		}
 		if r.version > newest {
 			return c.refuseAPIVersions(r)
 		}
@@ -88,6 +86,11 @@ func decoded[Body any, Request interface {
 		}
 		return c.reply(r, handle(c, req))
 	})
+}
+
+func (k *kind) inPipeline() *kind {
+	k.pipelined = true
+	return k
 }
 
 func (k *kind) noting(note string) *kind {

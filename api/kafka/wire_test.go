@@ -6,6 +6,7 @@ import (
 	"errors"
 	"reflect"
 	"runtime"
+	"strings"
 	"testing"
 	"time"
 
@@ -132,6 +133,16 @@ func TestProduceOfTooManyPartitionsIsRefused(t *testing.T) {
 	req.Topics[1].Partitions = make([]kmsg.ProduceRequestTopicPartition, maxEntries-1)
 	if err := new(produce).decode(opened(t, req), im); !errors.Is(err, errTooManyEntries) {
 		t.Fatalf("got %v", err)
+	}
+}
+
+func TestProduceReplyIsNotInflatedByItsMessages(t *testing.T) {
+	im, _ := testImage()
+	req, p := testProduce(9, nil), new(produce)
+	req.Topics[1].Topic, req.Topics[1].Partitions = strings.Repeat("x", 249), make([]kmsg.ProduceRequestTopicPartition, 10_000)
+	must(t, p.decode(opened(t, req), im))
+	if p.encode(im); len(p.reply) > maxExplainedReply+40*len(p.Writes) {
+		t.Fatalf("the reply has %d bytes", len(p.reply))
 	}
 }
 

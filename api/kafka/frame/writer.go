@@ -28,9 +28,8 @@ var ErrUnread = errors.New("the client stopped reading its replies")
 // Ticket is a place in the order of a connection's replies.
 type Ticket uint64
 
-// Writer writes the replies of one connection. One goroutine calls Reserve, Drain and Write; any may call Fill
-// and Abort. It has a goroutine only while replies wait for the socket, and closes the connection if a write
-// fails.
+// Writer writes the replies of one connection. Any goroutine may call Fill and Abort, and only one the other
+// methods. It has a goroutine only while replies wait for the socket, and closes the connection if a write fails.
 type Writer struct {
 	conn   net.Conn
 	socket *socket
@@ -62,17 +61,21 @@ func NewWriter(conn net.Conn) *Writer {
 	return w
 }
 
-// Reserve takes the next place in the order, once there is room for another request in flight. The weight
-// stands for the memory that the request holds until then. Every ticket must be filled.
-func (w *Writer) Reserve(weight int) (Ticket, error) {
+// AwaitRoom waits until another request may be in flight, or the writer has failed.
+func (w *Writer) AwaitRoom() error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for w.err == nil && (w.tail-w.head == MaxInFlight || w.weight >= MaxWeight || len(w.ready) >= maxUnsent) {
 		w.changed.Wait()
 	}
-	if w.err != nil {
-		return 0, w.err
-	}
+	return w.err
+}
+
+// Reserve takes the next place in the order, for which AwaitRoom has found room. The weight stands for the
+// memory that the request holds while it is in flight. Every ticket must be filled.
+func (w *Writer) Reserve(weight int) Ticket {
+	w.mu.Lock()
+	defer w.mu.Unlock()
 	if w.slots == nil {
 		w.slots = new([MaxInFlight]slot)
 	}
@@ -80,7 +83,7 @@ func (w *Writer) Reserve(weight int) (Ticket, error) {
 	w.slot(t).weight = weight
 	w.weight += weight
 	w.tail++
-	return t, nil
+	return t
 }
 
 // Fill gives a ticket its reply, a whole frame or nothing, and copies it. It never blocks.

@@ -14,9 +14,8 @@ import (
 
 func reserve(t *testing.T, w *Writer, weight int) Ticket {
 	t.Helper()
-	ticket, err := w.Reserve(weight)
-	must(t, err)
-	return ticket
+	must(t, w.AwaitRoom())
+	return w.Reserve(weight)
 }
 
 func tcpPair(t *testing.T) (client, server net.Conn) {
@@ -101,8 +100,8 @@ func TestRequestsInFlightAreBounded(t *testing.T) {
 			_, server := net.Pipe()
 			w, tickets := NewWriter(server), make(chan Ticket, 2*MaxInFlight)
 			go func() {
-				for ticket, err := w.Reserve(weight); err == nil; ticket, err = w.Reserve(weight) {
-					tickets <- ticket
+				for w.AwaitRoom() == nil {
+					tickets <- w.Reserve(weight)
 				}
 			}()
 			defer w.Abort(io.EOF)
@@ -120,9 +119,9 @@ func TestAClientThatDoesNotReadIsHeldBackAndThenClosed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		client, server := net.Pipe()
 		w, start, filled := NewWriter(server), time.Now(), 0
-		ticket, err := w.Reserve(1)
-		for ; err == nil && filled < 10*maxUnsent; ticket, err = w.Reserve(1) {
-			w.Fill(ticket, make([]byte, 1024), false)
+		err := w.AwaitRoom()
+		for ; err == nil && filled < 10*maxUnsent; err = w.AwaitRoom() {
+			w.Fill(w.Reserve(1), make([]byte, 1024), false)
 			filled += 1024
 		}
 		if !errors.Is(err, ErrUnread) || time.Since(start) != StallTimeout || filled > 2*maxUnsent {
