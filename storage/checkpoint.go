@@ -241,7 +241,13 @@ func (l *Log) checkpoint(rewound disposal) error {
 	if err == nil {
 		err = l.store.fs.SyncDir(l.folder())
 	}
-	l.update(func() { l.saved, l.due = c.marks, l.due || err != nil })
+	l.update(func() {
+		if err == nil {
+			l.saved = c.marks
+		} else {
+			l.due = true
+		}
+	})
 	return err
 }
 

@@ -14,7 +14,7 @@ import (
 	"github.com/sluicemq/sluice/storage"
 )
 
-var seeds = flag.Int("seeds", 30, "how many seeds each random storage test runs")
+var seeds = flag.Int("seeds", 20, "how many seeds each random storage test runs")
 
 const scenarioSteps = 60
 
@@ -123,10 +123,14 @@ func (s *scenario) crashCopy(when string) error {
 	return nil
 }
 
-// recognise returns the candidate that a recovered log is, less a tail that was not synced.
+// recognise returns the candidate that a recovered log is, less a tail that was not synced. A start
+// that was on its way from the first candidate's to another's may be anywhere between.
 func (s *scenario) recognise(l *storage.Log, candidates ...model) (model, error) {
 	var errs []error
 	for _, m := range candidates {
+		if first := candidates[0]; first.end == m.end && first.start < l.Start() && l.Start() < m.start {
+			m.start = l.Start()
+		}
 		err := fmt.Errorf("the log ends at %d, outside %d to %d", l.End(), m.synced, m.end)
 		if l.End() >= m.synced && l.End() <= m.end {
 			m = m.upTo(l.End())

@@ -329,7 +329,7 @@ func TestAFailedReadIsNotDamage(t *testing.T) {
 func TestAFullDiskStillOpensReadsAndDeletes(t *testing.T) {
 	eachSeed(t, func(t *testing.T, rng *rand.Rand) {
 		b := newBench(t)
-		written := b.fill(1, 4)
+		written := b.fill(1, 24)
 		must(t, b.Checkpoint())
 		written = append(written, b.fill(1, 36)...)
 		b.hook = fullDisk
@@ -342,7 +342,12 @@ func TestAFullDiskStillOpensReadsAndDeletes(t *testing.T) {
 		must(t, b.AdvanceStart(22))
 		equal(t, "segments", len(b.files(".log")), 2)
 		b.fork(func(f *bench) { f.mem.Crash(rng) }).holds(written[11*pairSize:])
+
+		// Past the checkpoint, the batches are the only record of their producers.
+		wantCode(t, "deleting past the checkpoint", b.AdvanceStart(32), errcode.DiskFull)
+		b.fork(func(f *bench) { f.mem.Crash(rng) }).holds(written[12*pairSize:])
 		b.hook = nil
+		must(t, b.AdvanceStart(32))
 		must(t, b.store.Probe())
 	})
 }

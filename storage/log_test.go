@@ -89,6 +89,18 @@ func TestReadOutsideTheLog(t *testing.T) {
 	}
 }
 
+func TestTruncateBelowTheStart(t *testing.T) {
+	for to, want := range map[record.Offset]string{11: "10 10 1", 10: "10 10 1", 9: "0 0 -1"} {
+		b := newBench(t)
+		b.fill(1, 16)
+		b.SetCommitted(16)
+		must(t, b.AdvanceStart(11))
+		must(t, b.Truncate(to))
+		b.kill()
+		equal(t, fmt.Sprint("start, end and epoch after a cut at ", to), fmt.Sprint(b.Start(), b.End(), b.LastEpoch()), want)
+	}
+}
+
 func TestRecoveryReadsOnlyTheTail(t *testing.T) {
 	b := newBench(t)
 	b.fill(1, 204)

@@ -170,7 +170,10 @@ func (m model) checkTimes(l *storage.Log, rng *rand.Rand) error {
 	var first, newest storage.Found
 	var hasFirst, hasNewest bool
 	for _, b := range m.batches[m.find(m.start):] {
-		for r := range b.Records() {
+		for r, err := range b.Records() {
+			if err != nil {
+				return err
+			}
 			if r.Offset < m.start || r.Offset >= below {
 				continue
 			}

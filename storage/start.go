@@ -4,12 +4,12 @@ import (
 	"slices"
 
 	"github.com/sluicemq/sluice/errcode"
-	"github.com/sluicemq/sluice/internal/vfs"
 	"github.com/sluicemq/sluice/record"
 )
 
 // AdvanceStart durably deletes the records below to, or below Committed if that is lower, and frees the segments
-// that hold no others. Epochs and producer state stay. It needs no room on the disk beyond one empty file.
+// that hold no others. Epochs and producer state stay. If it fails, or the power does, Start may have moved a
+// part of the way.
 func (l *Log) AdvanceStart(to record.Offset) error {
 	return l.change("delete records from", func() error {
 		to = min(to, l.Committed())
@@ -22,17 +22,28 @@ func (l *Log) AdvanceStart(to record.Offset) error {
 				return err
 			}
 		}
-		return l.maintain("delete records from", func() error {
-			if err := l.sync(locked(l, l.unsynced)); err != nil {
-				return err
-			}
-			l.store.forget(locked(l, func() []*segment { return l.dropBelow(to) }))
-			if err := l.checkpoint(none); err != nil && !vfs.IsFull(err) {
-				return err
-			}
-			return l.doChores()
-		})
+		return l.maintain("delete records from", func() error { return l.advanceStart(to) })
 	})
+}
+
+// advanceStart deletes no batch before a checkpoint has saved what it says of epochs and producers. What is
+// saved already goes first, which on a full disk makes room for the checkpoint that the rest needs.
+func (l *Log) advanceStart(to record.Offset) error {
+	if err := l.sync(locked(l, l.unsynced)); err != nil {
+		return err
+	}
+	for {
+		covered := locked(l, func() record.Offset { return min(to, l.saved.end) })
+		if covered > l.Start() {
+			l.store.forget(locked(l, func() []*segment { return l.dropBelow(covered) }))
+			if err := l.doChores(); err != nil || covered == to {
+				return err
+			}
+		}
+		if err := l.checkpoint(none); err != nil {
+			return err
+		}
+	}
 }
 
 // dropBelow moves the start, and returns the segments that lie wholly below it. The caller holds mu.
@@ -72,7 +83,7 @@ func (l *Log) Origin() (encoded []byte, err error) {
 			if err != nil {
 				return err
 			}
-			o.end = min(o.start, at.next.base)
+			o.end = at.holder
 		}
 		if o.history, err = r.historyAt(o.end); err != nil {
 			return err

@@ -30,17 +30,15 @@ func (l *Log) Truncate(to record.Offset) error {
 
 // boundary is a place between two batches.
 type boundary struct {
-	segment *segment
-	before  extent // the part of the segment before it
-	index   index  // of that part
-	// next is the batch after it. It is empty if that was not read, because it begins at the offset looked for.
-	next struct{ base, end record.Offset }
+	before extent // the part of the segment before it
+	index  index  // of that part
+	// holder is the base of the batch that holds the offset looked for, or that offset itself if none does.
+	holder record.Offset
 }
 
 // boundaryAt finds the place before the first batch that ends above offset.
 func (r *reading) boundaryAt(v view, offset record.Offset) (boundary, error) {
-	at := boundary{segment: v.segment, before: emptyExtent(v.base)}
-	at.next.base, at.next.end = offset, offset
+	at := boundary{before: emptyExtent(v.base), holder: offset}
 	if offset == v.base {
 		return at, nil
 	}
@@ -62,7 +60,7 @@ func (r *reading) boundaryAt(v view, offset record.Offset) (boundary, error) {
 			return at, err
 		}
 		if b.NextOffset() > offset {
-			at.next.base, at.next.end = b.BaseOffset(), b.NextOffset()
+			at.holder = min(offset, b.BaseOffset())
 			break
 		}
 		at.before.grow(b)
@@ -72,6 +70,24 @@ func (r *reading) boundaryAt(v view, offset record.Offset) (boundary, error) {
 	return at, nil
 }
 
+// isDeleted reports whether the first batch that ends above offset lies wholly below the start. If damage hides
+// the answer it says yes, which loses nothing: a cut below the start leaves no records either way.
+func (r *reading) isDeleted(offset record.Offset) (bool, error) {
+	if offset >= r.marks.start {
+		return false, nil
+	}
+	v, ok := r.segmentAt(r.marks.start)
+	if !ok || r.marks.start >= r.marks.end {
+		return true, nil
+	}
+	first, err := r.boundaryAt(v, r.marks.start)
+	if f, ok := asFlaw(err); ok {
+		r.report(f)
+		return true, nil
+	}
+	return offset < first.before.end, err
+}
+
 // cut drops the batches that end above to. The caller holds writing.
 func (l *Log) cut(to record.Offset) error {
 	r := locked(l, l.startReading)
@@ -79,7 +95,10 @@ func (l *Log) cut(to record.Offset) error {
 	if !ok && to == r.marks.end {
 		return l.rewind(to, func() []*segment { return nil })
 	}
-	if !ok {
+	switch deleted, err := r.isDeleted(to); {
+	case err != nil:
+		return err
+	case deleted || !ok:
 		return l.restart(origin{})
 	}
 	at, err := r.boundaryAt(v, to)
@@ -87,9 +106,6 @@ func (l *Log) cut(to record.Offset) error {
 		return r.conclude(err)
 	}
 	end := at.before.end
-	if to < r.marks.start && at.next.end <= r.marks.start {
-		return l.restart(origin{})
-	}
 	if err := locked(l, l.failedSync); err != nil && end > l.Synced() {
 		return err
 	}
