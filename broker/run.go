@@ -32,7 +32,7 @@ func (b *Broker) Run(ctx context.Context) error {
 	loops.Go(func() { b.applyNews(running) })
 	loops.Go(func() { b.stockProducerIDs(running) })
 	loops.Go(func() { stream.Serve(running, b.config.Network.Listener(peer.Fetch), b.replicas, b.config.Logger) })
-	loops.Go(func() { every(running, replication.TickInterval, func() { b.replicas.Tick(time.Now()) }) })
+	loops.Go(func() { b.tickReplicas(running) })
 	loops.Go(func() {
 		every(running, replication.UpkeepInterval, func() { b.replicas.Upkeep(time.Now, b.stopping.Load) })
 	})
@@ -121,6 +121,28 @@ func (b *Broker) applyNews(ctx context.Context) {
 		if b.replicas.Image().Version() > 0 {
 			markReady()
 		}
+	}
+}
+
+// tickReplicas ticks often only while a replica needs it, so that an idle broker seldom wakes.
+func (b *Broker) tickReplicas(ctx context.Context) {
+	timer := time.NewTimer(0)
+	defer timer.Stop()
+	for {
+		select {
+		case <-timer.C:
+		case <-b.replicas.Restless():
+			timer.Reset(min(replication.TickInterval, b.replicas.IdleTickInterval()))
+			select {
+			case <-timer.C:
+			case <-ctx.Done():
+				return
+			}
+		case <-ctx.Done():
+			return
+		}
+		b.replicas.Tick(time.Now())
+		timer.Reset(b.replicas.IdleTickInterval())
 	}
 }
 

@@ -24,7 +24,7 @@ const (
 	// maxSubscriptions bounds the partitions of one stream.
 	maxSubscriptions = 1 << 20
 	// pingsPerTimeout is how often in a session timeout a leader shows its followers that it is there.
-	pingsPerTimeout = 6
+	pingsPerTimeout = 3
 )
 
 // Feed is a leader's end of the stream to one follower broker. One goroutine may call Receive while
@@ -172,7 +172,7 @@ func (f *Feed) reconsider(now time.Time) {
 func (f *Feed) tick(now time.Time) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if now.Sub(f.pinged) >= f.set.config.SessionTimeout/pingsPerTimeout {
+	if now.Sub(f.pinged) >= f.set.IdleTickInterval()*3/4 { // an idle tick must not just miss it
 		f.pingDue = true
 		f.wake.raise()
 	}

@@ -151,6 +151,7 @@ func (r *Replica) needTick() {
 	r.set.mu.Lock()
 	r.set.restless = append(r.set.restless, r)
 	r.set.mu.Unlock()
+	r.set.tickWanted.raise()
 }
 
 func (r *Replica) tick(now time.Time, excuse bool) {

@@ -30,8 +30,8 @@ import (
 	"github.com/sluicemq/sluice/storage"
 )
 
-// TickInterval is how often [Set.Tick] should be called. It is the precision of time-outs, and the longest
-// that a follower waits for a high watermark that no batch carries.
+// TickInterval is how soon [Set.Tick] should be called once [Set.Restless] has fired. It is the precision of
+// time-outs, and the longest that a follower waits for a high watermark that no batch carries.
 const TickInterval = 50 * time.Millisecond
 
 // Config is what a [Set] needs.
@@ -63,6 +63,7 @@ type Set struct {
 	started    time.Time
 	tailBudget *buffer.Budget
 	newFetcher signal
+	tickWanted signal
 
 	view atomic.Pointer[view]
 	// controllerHeard is the stamp from which the controller has promised not to fence this broker.
@@ -91,7 +92,10 @@ type view struct {
 
 // NewSet returns a set with no replicas. They appear with the first image that registers this process.
 func NewSet(now time.Time, config Config) *Set {
-	s := &Set{config: config, started: now, lastTick: now, tailBudget: buffer.NewBudget(config.TailBytes), newFetcher: newSignal()}
+	s := &Set{
+		config: config, started: now, lastTick: now, tailBudget: buffer.NewBudget(config.TailBytes),
+		newFetcher: newSignal(), tickWanted: newSignal(),
+	}
 	s.view.Store(&view{image: metadata.Empty(), replicas: map[id.Topic][]*Replica{}})
 	s.disk.init(now, config)
 	s.requests.init()
@@ -195,6 +199,12 @@ func (s *Set) removeDeletedLogs(now time.Time, image *metadata.Image) {
 		}
 	})
 }
+
+// Restless receives when a replica needs the next tick.
+func (s *Set) Restless() <-chan struct{} { return s.tickWanted }
+
+// IdleTickInterval is how often [Set.Tick] must be called while no replica needs it.
+func (s *Set) IdleTickInterval() time.Duration { return s.config.SessionTimeout / pingsPerTimeout }
 
 // Tick lets time pass for the replicas that have something pending; idle ones cost nothing.
 // Calls must not overlap.

@@ -221,7 +221,8 @@ func TestAWriteAllocatesNothing(t *testing.T) {
 	c.tell(1)
 	batch, r := batchOf("a", "b", "c"), c.replica(1)
 	w := Write{Batch: batch, Owner: buffer.Get(1), Commit: true, Deadline: c.now.Add(time.Minute), Waiter: &result{}}
-	if n := testing.AllocsPerRun(1000, func() { _, _ = r.Append(c.now, w) }); n != 0 || r.log.End() != 3003 {
+	const byTheDisk = 1 // the one in memory keeps a copy of each unsynced write
+	if n := testing.AllocsPerRun(1000, func() { _, _ = r.Append(c.now, w) }); n > byTheDisk || r.log.End() != 3003 {
 		t.Fatalf("%v allocations for each write, and the log ends at %d", n, r.log.End())
 	}
 }

@@ -17,8 +17,6 @@ import (
 )
 
 const (
-	// ticksPerTimeout is how often in a session timeout the link looks at the clock.
-	ticksPerTimeout = 24
 	// After a round of all controllers, the link pauses for a time that doubles between these bounds.
 	shortestPause, longestPause = 10 * time.Millisecond, 100 * time.Millisecond
 	// complaintInterval is how often a broker logs that it has no controller.
@@ -189,7 +187,7 @@ func (l *Link) receive(c *controller, stream sessionStream) error {
 
 // beat sends heartbeats and partition requests. A failed send is left for receive to report.
 func (l *Link) beat(ctx context.Context, stream sessionStream) error {
-	ticker := time.NewTicker(l.timeout / ticksPerTimeout)
+	ticker := time.NewTicker(l.timeout / heartbeatsPerTimeout)
 	defer ticker.Stop()
 	for {
 		select {

@@ -112,7 +112,7 @@ func (s *Session) Tick(now time.Time, status Status) (*clusterv1.SessionRequest,
 		return nil, errors.New("the controller has gone silent")
 	case s.drain != clusterv1.DrainReason_DRAIN_REASON_UNSPECIFIED && status.Drain == clusterv1.DrainReason_DRAIN_REASON_UNSPECIFIED:
 		return nil, errors.New("the broker is fit again, and needs a new broker epoch")
-	case status.Drain == s.drain && now.Sub(s.beat) < s.timeout/heartbeatsPerTimeout:
+	case status.Drain == s.drain && now.Sub(s.beat) < s.timeout/heartbeatsPerTimeout*3/4: // a tick must not just miss it
 		return nil, nil
 	}
 	s.beat, s.drain = now, status.Drain

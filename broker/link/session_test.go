@@ -32,7 +32,7 @@ func registered(t *testing.T) *Session {
 
 func TestLeaseRunsFromWhenTheHeartbeatLeft(t *testing.T) {
 	s := registered(t)
-	if early, _ := s.Tick(at(400), Status{}); early != nil {
+	if early, _ := s.Tick(at(300), Status{}); early != nil {
 		t.Fatal("a heartbeat was sent before it was due")
 	}
 	beat, _ := s.Tick(at(500), Status{})
