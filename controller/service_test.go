@@ -19,9 +19,13 @@ import (
 	clusterv1 "github.com/sluicemq/sluice/proto/cluster/v1"
 )
 
-// memberlist lets a probe run to its end after it has been shut down.
 func TestMain(m *testing.M) {
-	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("github.com/hashicorp/memberlist.(*Memberlist).probeNode"))
+	goleak.VerifyTestMain(m,
+		// memberlist lets a probe run to its end after it has been shut down.
+		goleak.IgnoreAnyFunction("github.com/hashicorp/memberlist.(*Memberlist).probeNode"),
+		// Raft never answers a future that was still queued when it shut down.
+		goleak.IgnoreTopFunction("github.com/hashicorp/raft.(*deferError).Error"),
+	)
 }
 
 // follow reads a stream into an image until the image passes a test.

@@ -205,7 +205,7 @@ func (m *Member) Describe() *clusterv1.QuorumResponse {
 	leader, _ := m.Leader()
 	view := &clusterv1.QuorumResponse{Active: int32(leader), Term: m.raft.CurrentTerm(), ImageVersion: uint64(m.Image().Version())}
 	for _, server := range m.servers() {
-		i := identityAt(server.Address)
+		i := m.streams.locate(server.Address)
 		view.Members = append(view.Members, &clusterv1.QuorumMember{Node: int32(i.node), PeerAddress: i.address, Voter: server.Suffrage == raft.Voter})
 	}
 	slices.SortFunc(view.Members, func(a, b *clusterv1.QuorumMember) int { return cmp.Compare(a.GetNode(), b.GetNode()) })

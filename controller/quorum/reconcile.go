@@ -40,14 +40,9 @@ func (m *Member) looksWhole(servers []raft.Server) bool {
 	if len(servers) < m.config.Size || slices.ContainsFunc(servers, func(s raft.Server) bool { return s.Suffrage != raft.Voter }) {
 		return false
 	}
-	for _, member := range m.config.Gossip.Members() {
-		i := identity{member.Node, member.Disk, member.PeerAddress}
-		if member.Role == membership.Controller && member.Alive &&
-			!slices.Contains(servers, raft.Server{Suffrage: raft.Voter, ID: i.serverID(), Address: i.serverAddress()}) {
-			return false
-		}
-	}
-	return true
+	return !slices.ContainsFunc(m.config.Gossip.Members(), func(member membership.Member) bool {
+		return member.Role == membership.Controller && member.Alive && !m.hasServer(identity{node: member.Node, disk: member.Disk}.serverID())
+	})
 }
 
 // changeFor starts the change that one controller's standing calls for, and says what it is. If there is
@@ -56,12 +51,8 @@ func (m *Member) changeFor(s *clusterv1.Standing, all []*clusterv1.Standing, ser
 	i := identityOf(s)
 	at := slices.IndexFunc(servers, func(server raft.Server) bool { return identityAt(server.Address).node == i.node })
 	if at >= 0 && servers[at].ID == i.serverID() {
-		switch {
-		case servers[at].Address != i.serverAddress():
-			// For a server that is already there, this changes only the address.
-			return m.raft.AddNonvoter(i.serverID(), i.serverAddress(), 0, callTimeout), fmt.Sprintf("controller %d has moved to %q", i.node, i.address)
-		case servers[at].Suffrage != raft.Voter && s.GetLastIndex() >= committed:
-			return m.raft.AddVoter(i.serverID(), i.serverAddress(), 0, callTimeout), fmt.Sprintf("controller %d has caught up, and has a vote", i.node)
+		if servers[at].Suffrage != raft.Voter && s.GetLastIndex() >= committed {
+			return m.raft.AddVoter(servers[at].ID, servers[at].Address, 0, callTimeout), fmt.Sprintf("controller %d has caught up, and has a vote", i.node)
 		}
 		return nil, ""
 	}

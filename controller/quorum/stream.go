@@ -3,11 +3,9 @@ package quorum
 import (
 	"bufio"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"net"
-	"slices"
 	"time"
 
 	"github.com/hashicorp/raft"
@@ -43,29 +41,30 @@ type streams struct {
 
 func (s *streams) Addr() net.Addr { return s.self }
 
-// Dial tries the address that gossip has for the server, then the one in Raft's configuration. So a quorum
-// forms even if every controller has moved.
-func (s *streams) Dial(address raft.ServerAddress, timeout time.Duration) (net.Conn, error) {
-	wanted := identityAt(address)
-	var addresses []string
+// locate returns a server with the address that gossip has for it, if any, so that a quorum forms even if
+// every controller has moved. Raft's configuration keeps the address at which a server joined: changing it
+// would race with Raft's own replication.
+func (s *streams) locate(address raft.ServerAddress) identity {
+	server := identityAt(address)
 	for _, member := range s.gossip.Members() {
-		if member.Node == wanted.node && member.Disk == wanted.disk {
-			addresses = append(addresses, member.PeerAddress)
+		if member.Node == server.node && member.Disk == server.disk {
+			server.address = member.PeerAddress
 		}
 	}
-	var failures error
-	for _, address := range slices.Compact(append(addresses, wanted.address)) {
-		conn, answer, err := s.greet(address, wanted.serverID(), timeout)
-		if err == nil {
-			if identityOf(answer).serverID() == wanted.serverID() {
-				return conn, nil
-			}
-			_ = conn.Close()
-			err = fmt.Errorf("%s is now controller %s, not %s", address, identityOf(answer).serverID(), wanted.serverID())
-		}
-		failures = errors.Join(failures, err)
+	return server
+}
+
+func (s *streams) Dial(address raft.ServerAddress, timeout time.Duration) (net.Conn, error) {
+	wanted := s.locate(address)
+	conn, answer, err := s.greet(wanted.address, wanted.serverID(), timeout)
+	if err != nil {
+		return nil, err
 	}
-	return nil, failures
+	if found := identityOf(answer).serverID(); found != wanted.serverID() {
+		_ = conn.Close()
+		return nil, fmt.Errorf("%s is now controller %s, not %s", wanted.address, found, wanted.serverID())
+	}
+	return conn, nil
 }
 
 // ask returns the standing of whichever controller is at an address.

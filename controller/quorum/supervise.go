@@ -86,7 +86,7 @@ func (m *Member) tend(hungUp time.Time) (acted bool, obstacle string) {
 func (m *Member) survey() []*clusterv1.Standing {
 	addresses := m.config.Gossip.Controllers()
 	for _, server := range m.servers() {
-		addresses = append(addresses, identityAt(server.Address).address)
+		addresses = append(addresses, m.streams.locate(server.Address).address)
 	}
 	slices.Sort(addresses)
 	addresses = slices.DeleteFunc(slices.Compact(addresses), func(a string) bool { return a == m.self.address })

@@ -2,6 +2,7 @@ package quorum
 
 import (
 	"fmt"
+	"sync/atomic"
 	"time"
 )
 
@@ -33,10 +34,9 @@ func (g *gauge) stuck() bool {
 // watch fails the member if Raft stops making progress. A leader that is stuck, as on a disk that hangs, goes
 // on sending heartbeats, so no other takes over until it exits.
 func (m *Member) watch() {
-	var pings, pongs uint64
-	pong := make(chan struct{}, 1)
+	var pings, pongs atomic.Uint64
 	gauges := []*gauge{
-		{work: "answered", read: func() (uint64, uint64) { return pings, pongs }},
+		{work: "answered", read: func() (uint64, uint64) { return pings.Load(), pongs.Load() }},
 		{work: "committed an entry", read: func() (uint64, uint64) { return m.appending.Load(), m.appended.Load() }},
 		{work: "applied an entry", read: func() (uint64, uint64) { return m.raft.CommitIndex(), m.raft.AppliedIndex() }},
 	}
@@ -46,9 +46,6 @@ func (m *Member) watch() {
 		select {
 		case <-m.life.Done():
 			return
-		case <-pong:
-			pongs++
-			continue
 		case <-ticker.C:
 		}
 		for _, g := range gauges {
@@ -58,12 +55,10 @@ func (m *Member) watch() {
 				return
 			}
 		}
-		if pings == pongs {
-			pings++
-			m.tasks.Go(func() {
-				_ = settled(m.life, m.raft.VerifyLeader()) // any answer shows that the main loop runs
-				pong <- struct{}{}
-			})
-		}
+		pings.Add(1)
+		m.tasks.Go(func() {
+			_ = settled(m.life, m.raft.VerifyLeader()) // any answer shows that the main loop runs
+			pongs.Add(1)
+		})
 	}
 }
