@@ -154,7 +154,7 @@ func TestStoppedBrokersHandOverAndGetTheirPartitionsBack(t *testing.T) {
 		// Writes would go on after a crash too, so look for the marks of a hand-over.
 		log, err := os.ReadFile(c.node(broker).Log)
 		must(t, err)
-		if _, err := os.Stat(filepath.Join(c.node(broker).Dir, "clean-shutdown")); err != nil || bytes.Contains(log, []byte("without a hand-over")) {
+		if _, err := os.Stat(filepath.Join(c.node(broker).Dir, "logs", "clean-shutdown")); err != nil || bytes.Contains(log, []byte("without a hand-over")) {
 			t.Fatalf("broker %d did not stop cleanly (%v)", broker, err)
 		}
 		eventually(t, func() error {
