@@ -52,7 +52,7 @@ A terminal gets control characters escaped; a pipe gets the bytes as they are.`,
 	flags.Var(&c.partitions, "partition", "read only these partitions (default all)")
 	flags.Var(number[int64]{&c.count, 1, math.MaxInt64}, "count", "stop after N records")
 	flags.BoolVar(&c.untilEnd, "until-end", false, "stop at what was the end of each partition when the command began")
-	c.cluster, c.out = addTargetFlags(cmd, "a partition that cannot be read; if neither this, --count nor --until-end is given, for ever"), addOutputFlag(cmd)
+	c.cluster, c.out = addTargetFlags(cmd, "a partition that cannot be read; without --count or --until-end, only if it is given"), addOutputFlag(cmd)
 	cmd.ValidArgsFunction = c.cluster.completeTopic(cobra.ShellCompDirectiveNoFileComp)
 	_ = cmd.RegisterFlagCompletionFunc("from", cobra.FixedCompletions([]string{"earliest", "latest"}, cobra.ShellCompDirectiveNoFileComp))
 	cmd.RunE = c.run
