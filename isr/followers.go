@@ -96,8 +96,9 @@ func (l *Leader[W]) adopt(now time.Time, state State) {
 			f = *known
 		}
 		inISR := slices.Contains(state.ISR, node)
-		if f.inISR && !inISR {
-			f.candidate = id.NoBrokerEpoch // it must fetch again to return
+		// One that is behind must fetch again to return. One that has caught up meanwhile has no more to say.
+		if f.inISR && !inISR && f.stored < l.end {
+			f.candidate = id.NoBrokerEpoch
 		}
 		f.inISR, f.refused = inISR, id.NoBrokerEpoch
 		followers = append(followers, f)
