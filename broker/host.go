@@ -38,7 +38,7 @@ type host struct {
 }
 
 func (h host) Status(now time.Time) link.Status {
-	status := link.Status{Applied: h.Image().Version(), Unreachable: h.Unreachable(now)}
+	status := link.Status{Applied: h.Applied(), Unreachable: h.Unreachable(now)}
 	if h.CheckDisk(now) != nil {
 		status.Drain = clusterv1.DrainReason_DRAIN_REASON_DISK
 	}

@@ -128,3 +128,31 @@ func TestHangingWriteMakesTheDiskUnfit(t *testing.T) {
 		t.Fatalf("the disk counted as fit: %v, want that until the fifth second", verdicts)
 	}
 }
+
+func TestDeletionCountsAsAppliedOnlyOnceItLasts(t *testing.T) {
+	for _, failing := range []vfs.OpKind{vfs.OpRename, vfs.OpSyncDir} {
+		c := newCluster(t)
+		b := c.brokers[1]
+		c.runTasks(1)
+		c.writeOne(1, "a")
+		before := c.Image().Version()
+		c.DeleteTopic("orders")
+		b.hook = func(op vfs.Op) error {
+			if op.Kind == failing {
+				return vfs.ErrIO
+			}
+			return nil
+		}
+		c.tell(1)
+		c.runTasks(1)
+		if got := b.Applied(); got != before {
+			t.Fatalf("after a failed %s, version %d counts as applied, want %d", failing, got, before)
+		}
+
+		b.hook = nil
+		b.Upkeep(c.clock, func() bool { return false })
+		if got, logs := b.Applied(), len(b.config.Store.Logs()); got != c.Image().Version() || logs != 0 {
+			t.Fatalf("version %d counts as applied with %d logs left, want %d with none", got, logs, c.Image().Version())
+		}
+	}
+}

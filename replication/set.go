@@ -73,6 +73,7 @@ type Set struct {
 	disk     disk
 	requests requests
 	upkeep   upkeep
+	purges   purges
 
 	lastTick time.Time
 	ticking  []*Replica
@@ -145,11 +146,12 @@ func (s *Set) Apply(now time.Time, image *metadata.Image) {
 		}
 		delete(next.replicas, topic)
 	}
-	if old.epoch == id.NoBrokerEpoch || len(delta.Removed) > 0 {
-		s.removeDeletedLogs(now, image)
-	}
 	s.assign(now, next, delta.Changed)
-	s.view.Store(next)
+	if old.epoch == id.NoBrokerEpoch || len(delta.Removed) > 0 {
+		s.publishAndPurge(next)
+	} else {
+		s.view.Store(next)
+	}
 
 	if next.epoch != old.epoch {
 		s.requests.repeatAll()
@@ -183,21 +185,6 @@ func (s *Set) assign(now time.Time, next *view, changed []id.TopicPartition) {
 		}
 		r.assume(now, topic.Config, partition)
 	}
-}
-
-func (s *Set) removeDeletedLogs(now time.Time, image *metadata.Image) {
-	for _, log := range s.config.Store.Logs() {
-		if tp := log.Partition(); image.Deleted(tp.Topic) {
-			if err := s.config.Store.Remove(tp); err != nil {
-				s.disk.failed(now, err)
-			}
-		}
-	}
-	s.config.Spawn(func(func() time.Time) {
-		if err := s.config.Store.Sweep(); err != nil {
-			s.config.Logger.Warn("could not delete the files of a deleted topic", "error", err)
-		}
-	})
 }
 
 // Restless receives when a replica needs the next tick.

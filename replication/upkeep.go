@@ -27,6 +27,7 @@ type upkeep struct {
 // ones, and checks a little of what is stored. It waits for the disk, and ends early once stop says so.
 // Calls must not overlap.
 func (s *Set) Upkeep(clock func() time.Time, stop func() bool) {
+	s.purge(clock)
 	replicas := slices.Collect(s.Replicas())
 	dirtySince := map[id.TopicPartition]time.Time{}
 	for _, r := range replicas {

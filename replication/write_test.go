@@ -206,6 +206,7 @@ func TestOnlyADeletionRemovesData(t *testing.T) {
 	c.tell(1)
 	c.Change(func(e *metadata.Edit) { e.PutTombstone(metadata.Tombstone{Topic: c.tp.Topic}) })
 	c.tell(2) // its image merely lacks the topic
+	c.runTasks(1, 2)
 
 	for node, want := range map[id.Node]int{1: 0, 2: 1} {
 		if got := len(c.brokers[node].config.Store.Logs()); got != want {
