@@ -15,14 +15,10 @@ import (
 // This writes one record to the cluster that `sluice dev` runs.
 func Example() {
 	c, err := client.New(client.WithBrokers("127.0.0.1:7071", "127.0.0.1:7072"))
-	if err != nil {
-		log.Fatal(err)
-	}
+	check(err)
 	defer c.Close()
 	p, err := c.NewProducer()
-	if err != nil {
-		log.Fatal(err)
-	}
+	check(err)
 	receipt, err := p.Send(context.Background(), client.Record{Topic: "orders", Value: []byte("two teas")})
 	fmt.Println(receipt.Partition, receipt.Offset, err)
 }

@@ -35,7 +35,7 @@ func TestInterceptorsChangeDropAndSeeEveryResult(t *testing.T) {
 		w.must(p.Post(w.ctx, to(0, "a")))
 		w.must(p.Post(w.ctx, to(0, "drop")))
 		w.equal(w.send(p, to(0, "drop")).Dropped, true)
-		w.equal(w.failed(p.Post(w.ctx, to(0, "panic")), false, client.ErrPanic).Error(), "an interceptor panicked: boom. Nothing was written.")
+		w.equal(p.Post(w.ctx, to(0, "panic")).Error(), "an interceptor panicked: boom. Nothing was written.")
 		w.send(p, to(0, "b"))
 		w.equal(w.values(0), "a12 b12")
 		w.equal(seen, []string{"-1 true false", "-1 true false", "-1 false true", "0 false false", "1 false false"})

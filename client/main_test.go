@@ -97,14 +97,13 @@ func (w *world) is(err error, targets ...error) {
 }
 
 // failed checks that err is a record's failure, and what it says of the outcome.
-func (w *world) failed(err error, maybeWritten bool, targets ...error) *client.ProduceError {
+func (w *world) failed(err error, maybeWritten bool, targets ...error) {
 	w.Helper()
 	w.is(err, targets...)
 	failure, ok := errors.AsType[*client.ProduceError](err)
 	if !ok || failure.MaybeWritten != maybeWritten {
 		w.Fatalf("got %v, want a ProduceError with MaybeWritten=%t", err, maybeWritten)
 	}
-	return failure
 }
 
 // takes checks how long something takes on the simulated clock.
@@ -140,7 +139,7 @@ func (w *world) result(f *client.Future) error {
 func (w *world) values(partition int32) string {
 	w.Helper()
 	var values []string
-	for _, b := range w.Cluster.Log(topic, partition) {
+	for _, b := range w.Batches(topic, partition) {
 		for r, err := range b.Records() {
 			w.must(err)
 			values = append(values, strings.TrimRight(string(r.Value), "."))
@@ -151,7 +150,7 @@ func (w *world) values(partition int32) string {
 
 // counts returns the number of records in each of a partition's batches.
 func (w *world) counts(partition int32) (counts []int32) {
-	for _, b := range w.Cluster.Log(topic, partition) {
+	for _, b := range w.Batches(topic, partition) {
 		counts = append(counts, b.Count())
 	}
 	return counts

@@ -243,6 +243,6 @@ func (u *unheardFailures) take() error {
 	case 1:
 		return first
 	default:
-		return fmt.Errorf("%w That was the first of %d records that failed.", first, count) //nolint:revive,staticcheck // it continues sentences
+		return fmt.Errorf("%w That was the first of %d records that failed.", first, count) //nolint:staticcheck // it continues sentences
 	}
 }

@@ -45,7 +45,8 @@ func TestRecordIsCopiedWithNullsAndHeaders(t *testing.T) {
 		w.must(p.Post(w.ctx, client.Record{Topic: topic, Key: []byte{}, Headers: headers, Time: time.UnixMilli(0)}))
 		copy(shared, "two")
 		w.must(p.Flush(w.ctx))
-		for r := range w.Cluster.Log(topic, 0)[0].Records() {
+		for r, err := range w.Batches(topic, 0)[0].Records() {
+			w.must(err)
 			w.equal(r, record.Record{Key: []byte{}, Headers: []client.Header{{Key: "h", Value: []byte("one")}, {Key: "h"}}})
 		}
 	})
@@ -125,7 +126,7 @@ func TestCompression(t *testing.T) {
 			}
 			w.send(p, padded(to(0, "fits-only-compressed"), 100_000))
 			w.equal(w.values(0), strings.Join(append(want, "fits-only-compressed"), " "))
-			for _, b := range w.Cluster.Log(topic, 0) {
+			for _, b := range w.Batches(topic, 0) {
 				if b.Count() > 10 && (b.Compression() != codec || len(b) > 4000) {
 					t.Errorf("a batch has %d bytes under %s", len(b), b.Compression())
 				}
@@ -142,7 +143,8 @@ func TestFullBufferBlocksThenFailsAndDropsNothing(t *testing.T) {
 			w.must(p.Post(w.ctx, padded(to(0, i), 20_000)))
 		}
 		w.takes(time.Second, time.Second, func() {
-			err := w.failed(p.Post(w.ctx, padded(to(0, "refused"), 20_000)), false, client.ErrBufferFull)
+			err := p.Post(w.ctx, padded(to(0, "refused"), 20_000))
+			w.failed(err, false, client.ErrBufferFull)
 			w.equal(err.Error(), "the producer's buffer is full: no room came free in 1s (buffer.memory is 100000), because of "+
 				"NOT_ENOUGH_REPLICAS: "+errcode.NotEnoughReplicas.Meaning()+" Nothing was written.")
 		})
@@ -249,7 +251,7 @@ func TestFailureOfAPostedRecordIsNeverSilent(t *testing.T) {
 		p := w.producer()
 		w.must(p.Post(w.ctx, to(0, "a")))
 		w.must(p.Post(w.ctx, to(0, "b")))
-		w.equal(w.failed(p.Flush(w.ctx), false, errcode.InvalidRecord).Record.Value, []byte("a"))
+		w.equal(p.Flush(w.ctx).Error(), "INVALID_RECORD: a key is needed. Nothing was written. That was the first of 2 records that failed.")
 		w.must(p.Flush(w.ctx))
 
 		var handled []string

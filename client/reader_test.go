@@ -55,13 +55,13 @@ func (w *world) read(r *client.Reader, n int) string {
 
 const all = -1
 
-func (w *world) stopped(r *client.Reader, at client.Offset, targets ...error) *client.ReadError {
+func (w *world) stopped(r *client.Reader, at client.Offset, targets ...error) client.ReadError {
 	w.Helper()
 	_, err := r.Poll(w.ctx)
 	w.is(err, targets...)
 	stop, _ := errors.AsType[*client.ReadError](err)
 	w.equal(stop.Offset, at)
-	return stop
+	return *stop
 }
 
 func (w *world) silent(r *client.Reader) error {
@@ -207,7 +207,7 @@ func TestOffsetOutOfRangeIsReportedOnce(t *testing.T) {
 		w.fill(0, "a", "b", "c")
 		w.Trim(topic, 0, 2)
 		r := w.reader(client.AtOffset(1))
-		w.equal(w.stopped(r, 1, errcode.OffsetOutOfRange).Error(),
+		w.equal(new(w.stopped(r, 1, errcode.OffsetOutOfRange)).Error(),
 			"OFFSET_OUT_OF_RANGE: cannot read orders/0 at offset 1: the log has offsets 2 to 3")
 		_ = w.silent(r)
 		w.is(r.Seek(w.ctx, first, client.AtOffset(-5)), errcode.OffsetOutOfRange)
@@ -241,7 +241,7 @@ func TestReaderDoesNotDriftIntoARecreatedTopic(t *testing.T) {
 		w.must(r.Seek(w.ctx, first, client.Earliest()))
 		w.equal(w.read(r, 2), "a b")
 		w.DeleteTopic(topic)
-		w.equal(w.stopped(r, 2).Error(), `UNKNOWN_TOPIC_ID: cannot read orders/0 at offset 2: topic "orders" was deleted`)
+		w.equal(new(w.stopped(r, 2)).Error(), `UNKNOWN_TOPIC_ID: cannot read orders/0 at offset 2: topic "orders" was deleted`)
 		w.is(r.Assign(w.ctx, topic, client.Earliest()), errcode.UnknownTopicOrPartition)
 	})
 }

@@ -1,7 +1,6 @@
 package client
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -177,10 +176,9 @@ func (p *Producer) keep(failures ...*ProduceError) {
 	}
 }
 
-// recordsOf decodes a batch that the pipeline has built, into memory that outlives the outcome.
 func recordsOf(o *produce.Outcome) []Record {
 	records := make([]Record, 0, o.Batch.Count())
-	for r := range record.Batch(bytes.Clone(o.Batch)).Records() {
+	for _, r := range o.Records() {
 		records = append(records, Record{
 			Topic: o.Topic, Partition: InPartition(Partition(o.Partition)),
 			Key: r.Key, Value: r.Value, Headers: r.Headers, Time: r.Timestamp.Time(),

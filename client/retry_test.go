@@ -78,9 +78,9 @@ func TestBackoffGrowsAndTheErrorTellsTheStory(t *testing.T) {
 			w.equal(err.Error(), "NOT_ENOUGH_REPLICAS: orders/0 has 1 in-sync replica and needs 2. Nothing was written. Retried for 30s.")
 		})
 		var pauses []time.Duration
-		for i, want := range []time.Duration{100, 200, 400, 800, 1000, 1000, 1000} {
-			pause := times[i+1].Sub(times[i])
-			if want *= time.Millisecond; pause < want*8/10 || pause > want*12/10 || slices.Contains(pauses, pause) {
+		for i, ms := range []int{100, 200, 400, 800, 1000, 1000, 1000} {
+			pause, want := times[i+1].Sub(times[i]), time.Duration(ms)*time.Millisecond
+			if pause < want*8/10 || pause > want*12/10 || slices.Contains(pauses, pause) {
 				w.Errorf("pause %d is %v, want about %v and unlike %v", i, pause, want, pauses)
 			}
 			pauses = append(pauses, pause)
@@ -143,7 +143,7 @@ func TestLaterRecordsGoOnAfterOneHasFailedForGood(t *testing.T) {
 		w.failed(w.result(bad), false, errcode.InvalidRecord)
 		w.must(p.Flush(w.ctx))
 		w.equal(w.values(0), "a b c d")
-		b := w.Cluster.Log(topic, 0)[1]
+		b := w.Batches(topic, 0)[1]
 		w.equal([]int{int(b.ProducerEpoch()), int(b.BaseSequence())}, []int{1, 0})
 	})
 }

@@ -191,8 +191,8 @@ func (c *Cluster) Truncate(name string, partition int32, end record.Offset) {
 	c.change(func() { c.topics[name].partitions[partition].truncate(end) })
 }
 
-// Log returns a partition's batches.
-func (c *Cluster) Log(name string, partition int32) []record.Batch {
+// Batches returns a partition's batches.
+func (c *Cluster) Batches(name string, partition int32) []record.Batch {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return slices.Clone(c.topics[name].partitions[partition].batches)

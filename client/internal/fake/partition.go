@@ -76,8 +76,8 @@ func (p *partition) endOfEpoch(epoch record.LeaderEpoch) record.Offset {
 // offsetAt returns the first record that is no older than ts.
 func (p *partition) offsetAt(ts record.Timestamp) record.Record {
 	for _, b := range p.batches {
-		for r := range b.Records() {
-			if r.Timestamp >= ts {
+		for r, err := range b.Records() {
+			if err == nil && r.Timestamp >= ts {
 				return r
 			}
 		}

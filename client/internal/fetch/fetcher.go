@@ -212,7 +212,7 @@ func (f *Fetcher) take(limit int, sink Sink) (taken int, _ *Stop) {
 		if len(c.records) > 0 {
 			break
 		}
-		if c.failure != nil && len(c.batches) == 0 && !c.paused && !c.done {
+		if c.failure != nil && len(c.batches) == 0 && !c.reached(c.position.offset) {
 			if taken > 0 {
 				break
 			}

@@ -139,11 +139,12 @@ func (p *Pipeline) checkSize(t *cluster.Topic, size int) error {
 	return nil
 }
 
-// begin opens a batch with room for at least size bytes, or returns nil if there is no memory for it. The
-// room follows the size of the partition's last batch, so a large batch.size costs quiet partitions nothing.
+// begin opens a batch with room for at least size bytes, or returns nil if there is no memory for it. Beyond
+// a modest share of the memory, the room follows the size of the partition's last batch, so that a large
+// batch.size suits many quiet partitions too.
 func (part *partition) begin(size, limit int) *batch {
 	p := part.pipeline
-	room := max(size, min(limit, max(minRoom, 2*part.lastSize)))
+	room := max(size, min(limit, max(minRoom, p.memory.limit/shareFactor/p.partitions, 2*part.lastSize)))
 	if !p.memory.take(part, room) {
 		return nil
 	}

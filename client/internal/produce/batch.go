@@ -8,7 +8,7 @@ import (
 	"github.com/sluicemq/sluice/record"
 )
 
-// minRoom is the memory that a batch begins with, unless batch.size is less.
+// minRoom is the least memory that a batch begins with, unless batch.size is less.
 const minRoom = 16 << 10
 
 type stage uint8
@@ -101,7 +101,7 @@ func (b *batch) halve() (halves [2]*batch) {
 		halves[i].serial, halves[i].created, halves[i].failures = b.serial, b.created, b.failures
 	}
 	halves[0].charge, halves[1].charge = b.charge/2, b.charge-b.charge/2
-	for r := range b.data.Records() { // built here, so well-formed
+	for _, r := range decode(b.data) {
 		half := halves[0]
 		if half.count == cut {
 			half = halves[1]
@@ -123,6 +123,18 @@ func (b *batch) halve() (halves [2]*batch) {
 	}
 	b.release()
 	return halves
+}
+
+// decode returns the records of a batch that was built here.
+func decode(b record.Batch) []record.Record {
+	records := make([]record.Record, 0, b.Count())
+	for r, err := range b.Records() {
+		if err != nil {
+			panic("produce: a batch was changed after it was built: " + err.Error())
+		}
+		records = append(records, r)
+	}
+	return records
 }
 
 func (b *batch) release() {

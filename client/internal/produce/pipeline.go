@@ -62,18 +62,22 @@ type Pipeline struct {
 	tasks   sync.WaitGroup
 	routes  atomic.Pointer[routes]
 
-	mu        sync.Mutex
-	closed    bool
-	links     map[string]*link
-	memory    memory
-	lingering []*partition // those that may have an open batch that is not yet urgent
-	identity  identity
-	packer    packer
-	serial    uint64 // of the newest batch
-	pending   int    // batches whose outcome has not been reported
-	flushes   []*flush
-	records   int64
-	retries   int64
+	flushed     context.Context // ends when Close has nothing more to send
+	stopSending context.CancelFunc
+
+	mu         sync.Mutex
+	closed     bool
+	links      map[string]*link
+	partitions int // of all topics
+	memory     memory
+	lingering  []*partition // those that may have an open batch that is not yet urgent
+	identity   identity
+	packer     packer
+	serial     uint64 // of the newest batch
+	pending    int    // batches whose outcome has not been reported
+	flushes    []*flush
+	records    int64
+	retries    int64
 }
 
 // flush waits for the batches up to a serial number.
@@ -93,6 +97,7 @@ func New(c *cluster.Cluster, config Config) *Pipeline {
 		identity: identity{id: record.NoProducerID},
 	}
 	p.ctx, p.cancel = context.WithCancel(context.Background())
+	p.flushed, p.stopSending = context.WithCancel(p.ctx)
 	p.routes.Store(&routes{view: c.View()})
 	p.tasks.Go(p.followCluster)
 	return p

@@ -38,6 +38,9 @@ type Outcome struct {
 	RetriedFor   time.Duration
 }
 
+// Records returns the batch's records, in memory that outlives the outcome.
+func (o *Outcome) Records() []record.Record { return decode(slices.Clone(o.Batch)) }
+
 // report passes on a settled batch. Whatever may take time runs on a goroutine of the partition's own.
 func (part *partition) report(b *batch) {
 	p := part.pipeline

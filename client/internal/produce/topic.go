@@ -124,6 +124,7 @@ func (p *Pipeline) reroute(now time.Time) {
 		current := view.Current(known)
 		if current == nil {
 			t.deleted = view.Deleted(known)
+			p.partitions -= len(t.partitions)
 			for _, part := range t.partitions {
 				part.failAll(now, t.deleted)
 				part.alarm.Stop()
@@ -143,6 +144,7 @@ func (p *Pipeline) update(now time.Time, t *Topic, current *cluster.Topic) {
 	for i, leader := range current.Leaders {
 		if i == len(t.partitions) {
 			t.partitions = append(t.partitions, newPartition(p, t, int32(i)))
+			p.partitions++
 		}
 		if leader.Address != "" || leaderless {
 			next.available = append(next.available, int32(i))
