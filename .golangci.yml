@@ -92,6 +92,13 @@ linters:
           allow: [*errcode, *record, *proto, *id, *vfs, *wire, *peer, *suggest, *datadir,
                   github.com/sluicemq/sluice/metadata, github.com/sluicemq/sluice/membership,
                   github.com/sluicemq/sluice/controller]
+        coordinator:
+          list-mode: lax
+          files: ["**/coordinator/**", "!$test"]
+          deny: *module
+          allow: [*errcode, *record, *proto, *id, *buffer, *suggest,
+                  github.com/sluicemq/sluice/metadata, github.com/sluicemq/sluice/replication,
+                  github.com/sluicemq/sluice/coordinator]
         broker:
           list-mode: lax
           files: ["**/broker/**", "!**/cmd/**", "!$test"]
@@ -99,14 +106,15 @@ linters:
           allow: [*errcode, *record, *proto, *id, *buffer, *vfs, *wire, *peer, *suggest, *datadir,
                   github.com/sluicemq/sluice/storage, github.com/sluicemq/sluice/isr,
                   github.com/sluicemq/sluice/metadata, github.com/sluicemq/sluice/membership,
-                  github.com/sluicemq/sluice/replication, github.com/sluicemq/sluice/broker]
+                  github.com/sluicemq/sluice/replication, github.com/sluicemq/sluice/coordinator,
+                  github.com/sluicemq/sluice/broker]
         doors:
           list-mode: lax
           files: ["**/api/grpc/**", "**/api/kafka/**", "**/api/http/**", "!$test"]
           deny: *module
           allow: [*errcode, *record, *proto, *id, *buffer, *wire, *suggest,
                   github.com/sluicemq/sluice/broker, github.com/sluicemq/sluice/metadata,
-                  github.com/sluicemq/sluice/api/kafka/]
+                  github.com/sluicemq/sluice/coordinator/, github.com/sluicemq/sluice/api/kafka/]
         gateway:
           list-mode: lax
           files: ["**/api/gateway/**", "!$test"]
@@ -119,7 +127,7 @@ linters:
           allow: [github.com/sluicemq/sluice/internal/cli]
         rules-do-no-io:
           list-mode: lax
-          files: ["**/isr/**", "**/metadata/**", "!$test"]
+          files: ["**/isr/**", "**/metadata/**", "**/coordinator/**", "!$test"]
           deny:
             - {pkg: os, desc: rules do no I/O}
             - {pkg: net, desc: rules do no I/O}

@@ -33,6 +33,7 @@ type Broker struct {
 
 	stopping       atomic.Bool
 	ready, retired chan struct{}
+	readyAt        time.Time // set before ready is closed
 	producerIDs    chan record.ProducerID
 
 	mu           sync.Mutex

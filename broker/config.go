@@ -31,6 +31,10 @@ type Config struct {
 	DefaultPartitions, DefaultReplicas int32
 	AutoCreateTopics                   bool
 
+	OffsetsTopic, TransactionsTopic InternalTopic
+	// OffsetsRetention is how long the offsets of a group without members are kept.
+	OffsetsRetention time.Duration
+
 	// SessionTimeout is how long the broker may be silent before it is fenced.
 	SessionTimeout time.Duration
 	// MaxLag is how long a follower may lack a write and stay in the ISR.

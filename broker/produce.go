@@ -98,6 +98,9 @@ func (b *Broker) write(now time.Time, p *Produce, w *Write) error {
 	if err != nil {
 		return err
 	}
+	if err := refuseInternal(r.Topic(), "write to"); err != nil {
+		return err
+	}
 	config, err := r.LeaderConfig()
 	if err != nil {
 		return err

@@ -97,6 +97,9 @@ func (b *Broker) DeleteRecords(ctx context.Context, tp id.TopicPartition, before
 	if err != nil {
 		return record.NoOffset, err
 	}
+	if err := refuseInternal(r.Topic(), "delete records of"); err != nil {
+		return record.NoOffset, err
+	}
 	config, err := r.LeaderConfig()
 	if err != nil {
 		return record.NoOffset, err

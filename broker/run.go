@@ -98,7 +98,10 @@ func (b *Broker) applyNews(ctx context.Context) {
 	var streams sync.WaitGroup
 	defer streams.Wait()
 	follower := stream.Follower{Dial: b.dialler(peer.Fetch), Silence: b.config.SessionTimeout, Logger: b.config.Logger}
-	markReady := sync.OnceFunc(func() { close(b.ready) })
+	markReady := sync.OnceFunc(func() {
+		b.readyAt = time.Now()
+		close(b.ready)
+	})
 	for following := 0; ; {
 		select {
 		case <-b.inbox.wake:

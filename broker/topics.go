@@ -36,6 +36,13 @@ type NewTopic struct {
 // CreateTopic creates a topic. With ValidateOnly it returns the topic as it would be, with a zero id and
 // with partitions that tell only their number of replicas.
 func (b *Broker) CreateTopic(ctx context.Context, t NewTopic) (*metadata.Topic, error) {
+	if err := refuseInternal(t.Name, "create"); err != nil {
+		return nil, err
+	}
+	return b.createTopic(ctx, t)
+}
+
+func (b *Broker) createTopic(ctx context.Context, t NewTopic) (*metadata.Topic, error) {
 	topic := id.New[id.Topic]()
 	create := &clusterv1.CreateTopic{TopicId: topic.Bytes(), Name: t.Name, Placement: replicaLists(t.Placement), Settings: t.Settings}
 	if err := metadata.CheckTopicName(t.Name); err != nil {
@@ -94,7 +101,7 @@ func (b *Broker) sketch(create *clusterv1.CreateTopic) *metadata.Topic {
 // AutoCreate returns the topic of that name, and first creates it if the broker's settings allow that.
 func (b *Broker) AutoCreate(ctx context.Context, name string) (*metadata.Topic, error) {
 	exists := func(image *metadata.Image) bool { return image.Topic(name) != nil }
-	if !exists(b.Image()) && b.config.AutoCreateTopics {
+	if !exists(b.Image()) && b.config.AutoCreateTopics && !metadata.IsInternal(name) {
 		topic, err := b.CreateTopic(ctx, NewTopic{Name: name, Partitions: UseDefault, Replicas: UseDefault})
 		if !errors.Is(err, errcode.TopicAlreadyExists) {
 			return topic, err
@@ -111,6 +118,9 @@ func (b *Broker) AutoCreate(ctx context.Context, name string) (*metadata.Topic, 
 
 // DeleteTopic deletes a topic and its records.
 func (b *Broker) DeleteTopic(ctx context.Context, topic id.Topic) error {
+	if err := b.refuseInternalID(topic, "delete"); err != nil {
+		return err
+	}
 	_, err := b.change(ctx, &clusterv1.ChangeRequest{Change: &clusterv1.ChangeRequest_DeleteTopic{
 		DeleteTopic: &clusterv1.DeleteTopic{TopicId: topic.Bytes()},
 	}})
@@ -119,6 +129,9 @@ func (b *Broker) DeleteTopic(ctx context.Context, topic id.Topic) error {
 
 // GrowTopic adds partitions up to total. The placement is optional, and has a list for each new partition.
 func (b *Broker) GrowTopic(ctx context.Context, topic id.Topic, total int32, placement [][]id.Node, validateOnly bool) error {
+	if err := b.refuseInternalID(topic, "add partitions to"); err != nil {
+		return err
+	}
 	_, err := b.change(ctx, &clusterv1.ChangeRequest{ValidateOnly: validateOnly, Change: &clusterv1.ChangeRequest_GrowTopic{
 		GrowTopic: &clusterv1.GrowTopic{TopicId: topic.Bytes(), Partitions: total, Placement: replicaLists(placement)},
 	}})
@@ -152,6 +165,9 @@ type SettingsChange struct {
 
 // ConfigureTopic changes a topic's own settings.
 func (b *Broker) ConfigureTopic(ctx context.Context, topic id.Topic, change SettingsChange) error {
+	if err := b.refuseInternalSettings(topic, change); err != nil {
+		return err
+	}
 	configure := &clusterv1.ConfigureTopic{TopicId: topic.Bytes(), Replace: change.Replace}
 	for _, e := range change.Edits {
 		if !utf8.ValidString(e.Key) || !utf8.ValidString(e.Value) {

@@ -1,8 +1,6 @@
 package metadata
 
 import (
-	"strings"
-
 	"github.com/sluicemq/sluice/errcode"
 	"github.com/sluicemq/sluice/internal/id"
 	"github.com/sluicemq/sluice/record"
@@ -37,11 +35,8 @@ type Topic struct {
 	Partitions []*Partition
 }
 
-// Internal reports whether the topic's name is of the kind kept for Sluice's own topics.
-func (t *Topic) Internal() bool { return strings.HasPrefix(t.Name, "__") }
-
 // Partition says where a partition lives and who may lead it. ISR, Eligible and LastKnown have no member in
-// common, and follow the order of Replicas.
+// common. The first two follow the order of Replicas.
 type Partition struct {
 	// Replicas begins with the preferred leader.
 	Replicas []id.Node
@@ -51,7 +46,7 @@ type Partition struct {
 	// they have every committed record (KIP-966).
 	Eligible []id.Node
 	// LastKnown holds replicas that were among the last in either set, and may have lost records since. An
-	// election by comparison of logs waits for all of them.
+	// election by comparison of logs waits for all of them. Those that left last come first.
 	LastKnown []id.Node
 	// Leader is a member of the ISR, or [id.NoNode].
 	Leader      id.Node

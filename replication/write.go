@@ -28,6 +28,9 @@ type Write struct {
 	Commit   bool
 	Deadline time.Time
 	Waiter   Waiter
+	// Internal marks a coordinator's own batch, which has no sequence and is taken only in the leader epoch Epoch.
+	Internal bool
+	Epoch    record.LeaderEpoch
 }
 
 // Written is where a write went. For a repeated batch, that is where its first copy went.
@@ -48,7 +51,10 @@ func (r *Replica) LeaderConfig() (*metadata.TopicConfig, error) {
 func (r *Replica) Append(now time.Time, w Write) (Written, error) {
 	r.mu.Lock()
 	defer r.unlock()
-	if err := r.checkLeads(record.NoLeaderEpoch); err != nil {
+	if !w.Internal {
+		w.Epoch = record.NoLeaderEpoch
+	}
+	if err := r.checkLeads(w.Epoch); err != nil {
 		return Written{}, err
 	}
 	if r.isolated(now) {
@@ -57,10 +63,10 @@ func (r *Replica) Append(now time.Time, w Write) (Written, error) {
 			r.set.config.Node, r)
 	}
 	first, repeated, err := r.log.CheckSequence(w.Batch)
-	if err != nil {
+	if err != nil && !w.Internal {
 		return Written{}, fmt.Errorf("%s: %w", r, err)
 	}
-	if repeated {
+	if repeated && !w.Internal {
 		r.leader.AwaitCommit(w.Waiter, first.Next, w.Deadline)
 		r.needTick()
 		return Written{first.Base, r.log.Start(), first.Timestamp}, nil

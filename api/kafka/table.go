@@ -19,8 +19,7 @@ func requestTable() table {
 		raw(kmsg.Fetch, 4, 17, maxFetchRequest, (*conn).fetch).noting("Fetch sessions are declined."),
 		decoded(1, 10, (*conn).listOffsets),
 		decoded(0, 13, (*conn).metadata),
-		decoded(0, 6, (*conn).findCoordinator).
-			noting("Listed for librdkafka's sake. Answers `COORDINATOR_NOT_AVAILABLE`."),
+		decoded(0, 6, (*conn).findCoordinator),
 		decoded(0, 4, (*conn).apiVersions),
 		decoded(0, 7, (*conn).createTopics),
 		decoded(0, 6, (*conn).deleteTopics),

@@ -40,6 +40,11 @@ type Node struct {
 	// TopicDefaults has the topic defaults that were given, by their topic-level names.
 	TopicDefaults map[string]string
 
+	// Of a broker's coordinators. The replicas are 0 unless they were given.
+	OffsetsPartitions, OffsetsReplicas           int32
+	TransactionsPartitions, TransactionsReplicas int32
+	OffsetsRetention                             time.Duration
+
 	// Of a broker's logs.
 	DiskTimeout         time.Duration
 	CheckpointInterval  time.Duration
@@ -102,8 +107,12 @@ func (n *Node) derive() {
 	if size := n.value(QuorumSize); size != nil && !size.Given && !n.value(ClusterSeeds).Given {
 		n.QuorumSize, size.Text = 1, "1"
 	}
-	if replicas := n.value(defaultReplicas); replicas != nil && !replicas.Given {
-		n.DefaultReplicas = 0
+	for name, field := range map[string]*int32{
+		defaultReplicas: &n.DefaultReplicas, OffsetsReplicas: &n.OffsetsReplicas, TransactionsReplicas: &n.TransactionsReplicas,
+	} {
+		if replicas := n.value(name); replicas != nil && !replicas.Given {
+			*field = 0
+		}
 	}
 }
 

@@ -12,25 +12,31 @@ import (
 
 	"github.com/sluicemq/sluice/internal/id"
 	"github.com/sluicemq/sluice/internal/peer"
+	"github.com/sluicemq/sluice/metadata"
 )
 
 // The names that are used outside the table.
 const (
-	NodeID              = "node.id"
-	LogDirs             = "log.dirs"
-	ClusterName         = "cluster.name"
-	ClusterSeeds        = "cluster.seeds"
-	Listeners           = "listeners"
-	AdvertisedListeners = "advertised.listeners"
-	QuorumSize          = "controller.quorum.size"
-	AutoCreateTopics    = "auto.create.topics.enable"
-	defaultReplicas     = "default.replication.factor"
+	NodeID               = "node.id"
+	LogDirs              = "log.dirs"
+	ClusterName          = "cluster.name"
+	ClusterSeeds         = "cluster.seeds"
+	Listeners            = "listeners"
+	AdvertisedListeners  = "advertised.listeners"
+	QuorumSize           = "controller.quorum.size"
+	AutoCreateTopics     = "auto.create.topics.enable"
+	OffsetsReplicas      = "offsets.topic.replication.factor"
+	TransactionsReplicas = "transaction.state.log.replication.factor"
+	defaultReplicas      = "default.replication.factor"
 )
 
 const (
 	maxRack     = 255
 	mebibyte    = 1 << 20
 	longestWait = math.MaxInt32 * time.Millisecond
+
+	maxInternalPartitions = 1000
+	maxRetentionMinutes   = 100 * 365 * 24 * 60
 )
 
 var logLevels = map[string]slog.Level{
@@ -106,6 +112,27 @@ var nodeSettings = []Setting{
 		Name: AutoCreateTopics, Defaults: brokers("false"),
 		Doc: "Create a topic when a client first asks for it. It is on in sluice dev.",
 	}.boolean(func(n *Node, v bool) { n.AutoCreateTopics = v }),
+	Setting{
+		Name: "offsets.topic.num.partitions", Defaults: brokers("12"),
+		Doc: "The partitions of the internal topic that holds groups and their offsets. It is created on first use, and never grows.",
+	}.integer(1, maxInternalPartitions, func(n *Node, v int64) { n.OffsetsPartitions = int32(v) }),
+	Setting{
+		Name: OffsetsReplicas, Defaults: brokers("3"),
+		Doc: "Its replicas. Groups wait until that many brokers have registered. Unless this is given, " +
+			"a cluster that has fewer than three brokers five seconds after this one has joined it puts one on each.",
+	}.integer(1, metadata.MaxReplicas, func(n *Node, v int64) { n.OffsetsReplicas = int32(v) }),
+	Setting{
+		Name: "offsets.retention.minutes", Defaults: brokers("10080"),
+		Doc: "An offset is deleted once it is this old and its group has had no members for as long.",
+	}.integer(1, maxRetentionMinutes, func(n *Node, v int64) { n.OffsetsRetention = time.Duration(v) * time.Minute }),
+	Setting{
+		Name: "transaction.state.log.num.partitions", Defaults: brokers("12"),
+		Doc: "The partitions of the internal topic that holds transactions. It is created on first use, and never grows.",
+	}.integer(1, maxInternalPartitions, func(n *Node, v int64) { n.TransactionsPartitions = int32(v) }),
+	Setting{
+		Name: TransactionsReplicas, Defaults: brokers("3"),
+		Doc: "Its replicas, with the same rule for small clusters as " + OffsetsReplicas + ".",
+	}.integer(1, metadata.MaxReplicas, func(n *Node, v int64) { n.TransactionsReplicas = int32(v) }),
 	Setting{
 		Name: "disk.stall.timeout.ms", Defaults: brokers("5000"),
 		Doc: "A broker whose disk takes longer than this over one read, write or sync hands its partitions over.",

@@ -16,6 +16,8 @@ const (
 	maxBrokers = firstController - firstBroker
 	// maxUsualBrokers is how many brokers have well-known ports.
 	maxUsualBrokers = 9
+	// usualReplicas is how many replicas the internal topics get if there are brokers enough.
+	usualReplicas = 3
 )
 
 // ownSettings are those that the supervisor decides for each node.
@@ -57,11 +59,15 @@ func CheckSetting(given config.Assignment) error {
 
 // sharedSettings returns what is the same for all nodes, the user's settings included.
 func sharedSettings(l layout, given map[string]string) []config.Assignment {
+	// The number of brokers is known here, so that none need wait to see whether more turn up.
+	internalReplicas := strconv.Itoa(min(max(l.count(id.RoleBroker), 1), usualReplicas))
 	values := map[string]string{
-		config.ClusterName:      l.Name,
-		config.ClusterSeeds:     strings.Join(l.addresses(id.RoleController, config.Peer), ","),
-		config.QuorumSize:       strconv.Itoa(l.count(id.RoleController)),
-		config.AutoCreateTopics: "true",
+		config.OffsetsReplicas:      internalReplicas,
+		config.TransactionsReplicas: internalReplicas,
+		config.ClusterName:          l.Name,
+		config.ClusterSeeds:         strings.Join(l.addresses(id.RoleController, config.Peer), ","),
+		config.QuorumSize:           strconv.Itoa(l.count(id.RoleController)),
+		config.AutoCreateTopics:     "true",
 	}
 	maps.Copy(values, given)
 	var settings []config.Assignment
