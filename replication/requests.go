@@ -17,6 +17,9 @@ import (
 // repeatInterval is how long a request to the controller may go without effect before it is sent again.
 const repeatInterval = time.Second
 
+// maxReportedEpochs bounds the earlier epochs in the report on a log.
+const maxReportedEpochs = 32
+
 // requests is what the replicas need from the controller. It has its own lock, so that a replica that
 // waits for its disk never holds up the controller stream.
 type requests struct {
@@ -135,7 +138,7 @@ func (r *Replica) need() (need request) {
 	if r.meta.Leader == id.NoNode {
 		need.report = &clusterv1.LogReport{
 			TopicId: topic.Bytes(), Partition: partition, LeaderEpoch: int32(r.meta.LeaderEpoch),
-			LastEpoch: int32(r.log.LastEpoch()), EndOffset: int64(r.log.End()), Damaged: damaged,
+			LastEpoch: int32(r.log.LastEpoch()), EndOffset: int64(r.log.End()), Damaged: damaged, EarlierEpochs: r.earlierEpochs(),
 		}
 	}
 	lastCopy := r.leader != nil && len(r.meta.ISR)+len(r.meta.Eligible) == 1
@@ -152,4 +155,13 @@ func (r *Replica) need() (need request) {
 		}
 	}
 	return need
+}
+
+func (r *Replica) earlierEpochs() (ends []*clusterv1.EpochEnd) {
+	for epoch := r.log.LastEpoch(); epoch != record.NoLeaderEpoch && len(ends) < maxReportedEpochs; {
+		var end record.Offset
+		epoch, end = r.log.EndOfEpoch(epoch - 1)
+		ends = append(ends, &clusterv1.EpochEnd{Epoch: int32(epoch), EndOffset: int64(end)})
+	}
+	return ends
 }

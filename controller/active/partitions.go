@@ -1,6 +1,7 @@
 package active
 
 import (
+	"reflect"
 	"slices"
 	"time"
 
@@ -60,6 +61,9 @@ func (m *Machine) fileReport(s *session, message *clusterv1.LogReport) {
 		Node: s.node, BrokerEpoch: s.epoch, LeaderEpoch: record.LeaderEpoch(message.GetLeaderEpoch()),
 		LastEpoch: record.LeaderEpoch(message.GetLastEpoch()), End: record.Offset(message.GetEndOffset()), Damaged: message.GetDamaged(),
 	}
+	for _, e := range message.GetEarlierEpochs() {
+		report.Earlier = append(report.Earlier, decide.EpochEnd{Epoch: record.LeaderEpoch(e.GetEpoch()), End: record.Offset(e.GetEndOffset())})
+	}
 	_, p := m.image.Partition(tp)
 	if p == nil || p.Leader != id.NoNode || p.LeaderEpoch != report.LeaderEpoch || !slices.Contains(p.Replicas, s.node) {
 		return
@@ -70,7 +74,7 @@ func (m *Machine) fileReport(s *session, message *clusterv1.LogReport) {
 		b = &ballot{}
 		r.ballots[tp], r.order = b, append(r.order, tp)
 	}
-	if !slices.Contains(b.reports, report) {
+	if !slices.ContainsFunc(b.reports, func(old decide.Report) bool { return reflect.DeepEqual(old, report) }) {
 		b.reports = append(slices.DeleteFunc(b.reports, func(old decide.Report) bool { return old.Node == s.node }), report)
 		b.graceEnds, r.due = m.awake+recoveryGrace, true
 	}

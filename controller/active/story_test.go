@@ -210,9 +210,14 @@ func (w *world) doReplica(verb string, a arguments) bool {
 	case "loss":
 		requests.Losses = append(requests.Losses, &clusterv1.Loss{TopicId: topic, Partition: partition, Version: version})
 	case "report":
+		var earlier []*clusterv1.EpochEnd
+		for _, item := range metadata.SplitList(a.options["earlier"]) {
+			before, end, _ := strings.Cut(item, ":")
+			earlier = append(earlier, &clusterv1.EpochEnd{Epoch: number(before), EndOffset: int64(number(end))})
+		}
 		requests.Reports = append(requests.Reports, &clusterv1.LogReport{
 			TopicId: topic, Partition: partition, LeaderEpoch: epoch,
-			LastEpoch: int32(a.number("last", 0)), EndOffset: a.number("end", 0), Damaged: a.has("damaged"),
+			LastEpoch: int32(a.number("last", 0)), EndOffset: a.number("end", 0), Damaged: a.has("damaged"), EarlierEpochs: earlier,
 		})
 	}
 	w.send(from, &clusterv1.SessionRequest{Message: &clusterv1.SessionRequest_Partitions{Partitions: requests}})

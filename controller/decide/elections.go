@@ -1,26 +1,13 @@
 package decide
 
 import (
-	"cmp"
 	"fmt"
-	"slices"
 
 	"github.com/sluicemq/sluice/errcode"
 	"github.com/sluicemq/sluice/internal/id"
 	"github.com/sluicemq/sluice/metadata"
 	"github.com/sluicemq/sluice/record"
 )
-
-// Report describes one replica's log while its partition has no leader.
-type Report struct {
-	Node        id.Node
-	BrokerEpoch id.BrokerEpoch
-	// LeaderEpoch is the epoch in which the partition has no leader.
-	LeaderEpoch record.LeaderEpoch
-	LastEpoch   record.LeaderEpoch
-	End         record.Offset
-	Damaged     bool
-}
 
 // Recover elects a leader by comparing logs, if the reports allow it (KIP-966).
 //
@@ -39,50 +26,15 @@ func (d *Draft) Recover(tp id.TopicPartition, reports []Report, graceOver bool) 
 	if len(reports) == 0 || len(silent.where(d.live)) > 0 || len(silent) > 0 && !graceOver {
 		return
 	}
-	if best := reports[0]; len(p.Eligible) == 0 && len(silent.where(nodes(p.LastKnown).has)) == 0 && d.canLead(best.Node) {
+	if best := bestLog(p, reports); len(p.Eligible) == 0 && len(silent.where(nodes(p.LastKnown).has)) == 0 && d.canLead(best.Node) {
 		r := revise(tp, p)
 		r.install(best.Node)
 		d.settle(r, "it has the best log of all that were last in sync")
 		return
 	}
-	if best, ok := d.bestLive(reports); ok && t.Config.UncleanElection {
+	if best, ok := d.bestLive(p, reports); ok && t.Config.UncleanElection {
 		d.electUnclean(tp, p, best.Node, "unclean.leader.election.enable is set")
 	}
-}
-
-// rank returns the reports that still hold, best first. The last epoch counts before the length, because
-// the longest log may be a deposed leader's.
-func (d *Draft) rank(p *metadata.Partition, reports []Report) []Report {
-	reports = slices.DeleteFunc(slices.Clone(reports), func(r Report) bool {
-		return r.LeaderEpoch != p.LeaderEpoch || !nodes(p.Replicas).has(r.Node) || d.edit.Broker(r.Node).Epoch != r.BrokerEpoch
-	})
-	slices.SortFunc(reports, func(a, b Report) int {
-		return cmp.Or(
-			cmp.Compare(b.LastEpoch, a.LastEpoch),
-			cmp.Compare(b.End, a.End),
-			trueFirst(!a.Damaged, !b.Damaged),
-			cmp.Compare(d.edit.Broker(a.Node).State, d.edit.Broker(b.Node).State),
-			cmp.Compare(slices.Index(p.Replicas, a.Node), slices.Index(p.Replicas, b.Node)),
-		)
-	})
-	return reports
-}
-
-func trueFirst(a, b bool) int {
-	switch {
-	case a == b:
-		return 0
-	case a:
-		return -1
-	}
-	return 1
-}
-
-func (d *Draft) bestLive(ranked []Report) (Report, bool) {
-	if i := slices.IndexFunc(ranked, func(r Report) bool { return d.canLead(r.Node) }); i >= 0 {
-		return ranked[i], true
-	}
-	return Report{}, false
 }
 
 func (d *Draft) electUnclean(tp id.TopicPartition, p *metadata.Partition, leader id.Node, why string) {
@@ -103,7 +55,7 @@ func (d *Draft) ElectUnclean(tp id.TopicPartition, reports []Report) (id.Node, r
 	if p.Leader != id.NoNode {
 		return id.NoNode, record.NoOffset, errcode.New(errcode.ElectionNotNeeded, "%s is led by broker %d", name, p.Leader)
 	}
-	best, ok := d.bestLive(d.rank(p, reports))
+	best, ok := d.bestLive(p, d.rank(p, reports))
 	if !ok {
 		live := nodes(p.Replicas).where(d.canLead)
 		if len(live) == 0 {

@@ -18,7 +18,7 @@ type revision struct {
 	isr    nodes
 	// complete holds the replicas that have every committed record: the ISR and Eligible.
 	complete nodes
-	// recent holds the replicas that LastKnown may keep.
+	// recent holds the replicas that LastKnown may keep, those that were in sync most lately first.
 	recent nodes
 	minISR int
 
@@ -71,7 +71,7 @@ func (d *Draft) settle(r *revision, reason string) {
 	// crashed in the same moment, it may have the only copy of the last records.
 	var lastKnown nodes
 	if len(isr) < r.minISR || !r.vouched && len(isr.where(d.running)) < r.minISR {
-		lastKnown = replicas.where(r.recent.has).without(isr...).without(eligible...)
+		lastKnown = r.recent.without(isr...).without(eligible...)
 	}
 
 	next := metadata.Partition{

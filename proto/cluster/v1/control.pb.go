@@ -130,7 +130,7 @@ func (x SettingEdit_Op) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use SettingEdit_Op.Descriptor instead.
 func (SettingEdit_Op) EnumDescriptor() ([]byte, []int) {
-	return file_cluster_v1_control_proto_rawDescGZIP(), []int{21, 0}
+	return file_cluster_v1_control_proto_rawDescGZIP(), []int{22, 0}
 }
 
 // Error is a refusal.
@@ -801,7 +801,10 @@ type LogReport struct {
 	LastEpoch int32 `protobuf:"varint,4,opt,name=last_epoch,json=lastEpoch,proto3" json:"last_epoch,omitempty"`
 	EndOffset int64 `protobuf:"varint,5,opt,name=end_offset,json=endOffset,proto3" json:"end_offset,omitempty"`
 	// Among equal logs, one that is not damaged wins.
-	Damaged       bool `protobuf:"varint,6,opt,name=damaged,proto3" json:"damaged,omitempty"`
+	Damaged bool `protobuf:"varint,6,opt,name=damaged,proto3" json:"damaged,omitempty"`
+	// The epochs before the last that have batches, newest first, from which the controller can tell whether
+	// this log holds all of another. The list may be cut short; a whole one ends with epoch -1.
+	EarlierEpochs []*EpochEnd `protobuf:"bytes,7,rep,name=earlier_epochs,json=earlierEpochs,proto3" json:"earlier_epochs,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -878,6 +881,66 @@ func (x *LogReport) GetDamaged() bool {
 	return false
 }
 
+func (x *LogReport) GetEarlierEpochs() []*EpochEnd {
+	if x != nil {
+		return x.EarlierEpochs
+	}
+	return nil
+}
+
+// EpochEnd says where a leader epoch's batches end in one log.
+type EpochEnd struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Epoch         int32                  `protobuf:"varint,1,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	EndOffset     int64                  `protobuf:"varint,2,opt,name=end_offset,json=endOffset,proto3" json:"end_offset,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EpochEnd) Reset() {
+	*x = EpochEnd{}
+	mi := &file_cluster_v1_control_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EpochEnd) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EpochEnd) ProtoMessage() {}
+
+func (x *EpochEnd) ProtoReflect() protoreflect.Message {
+	mi := &file_cluster_v1_control_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EpochEnd.ProtoReflect.Descriptor instead.
+func (*EpochEnd) Descriptor() ([]byte, []int) {
+	return file_cluster_v1_control_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *EpochEnd) GetEpoch() int32 {
+	if x != nil {
+		return x.Epoch
+	}
+	return 0
+}
+
+func (x *EpochEnd) GetEndOffset() int64 {
+	if x != nil {
+		return x.EndOffset
+	}
+	return 0
+}
+
 // SessionResponse is one message from the active controller.
 type SessionResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -896,7 +959,7 @@ type SessionResponse struct {
 
 func (x *SessionResponse) Reset() {
 	*x = SessionResponse{}
-	mi := &file_cluster_v1_control_proto_msgTypes[9]
+	mi := &file_cluster_v1_control_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -908,7 +971,7 @@ func (x *SessionResponse) String() string {
 func (*SessionResponse) ProtoMessage() {}
 
 func (x *SessionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_v1_control_proto_msgTypes[9]
+	mi := &file_cluster_v1_control_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -921,7 +984,7 @@ func (x *SessionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SessionResponse.ProtoReflect.Descriptor instead.
 func (*SessionResponse) Descriptor() ([]byte, []int) {
-	return file_cluster_v1_control_proto_rawDescGZIP(), []int{9}
+	return file_cluster_v1_control_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *SessionResponse) GetMessage() isSessionResponse_Message {
@@ -1037,7 +1100,7 @@ type Registered struct {
 
 func (x *Registered) Reset() {
 	*x = Registered{}
-	mi := &file_cluster_v1_control_proto_msgTypes[10]
+	mi := &file_cluster_v1_control_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1049,7 +1112,7 @@ func (x *Registered) String() string {
 func (*Registered) ProtoMessage() {}
 
 func (x *Registered) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_v1_control_proto_msgTypes[10]
+	mi := &file_cluster_v1_control_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1062,7 +1125,7 @@ func (x *Registered) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Registered.ProtoReflect.Descriptor instead.
 func (*Registered) Descriptor() ([]byte, []int) {
-	return file_cluster_v1_control_proto_rawDescGZIP(), []int{10}
+	return file_cluster_v1_control_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Registered) GetBrokerEpoch() int64 {
@@ -1097,7 +1160,7 @@ type SnapshotPart struct {
 
 func (x *SnapshotPart) Reset() {
 	*x = SnapshotPart{}
-	mi := &file_cluster_v1_control_proto_msgTypes[11]
+	mi := &file_cluster_v1_control_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1109,7 +1172,7 @@ func (x *SnapshotPart) String() string {
 func (*SnapshotPart) ProtoMessage() {}
 
 func (x *SnapshotPart) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_v1_control_proto_msgTypes[11]
+	mi := &file_cluster_v1_control_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1122,7 +1185,7 @@ func (x *SnapshotPart) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SnapshotPart.ProtoReflect.Descriptor instead.
 func (*SnapshotPart) Descriptor() ([]byte, []int) {
-	return file_cluster_v1_control_proto_rawDescGZIP(), []int{11}
+	return file_cluster_v1_control_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *SnapshotPart) GetData() []byte {
@@ -1151,7 +1214,7 @@ type Committed struct {
 
 func (x *Committed) Reset() {
 	*x = Committed{}
-	mi := &file_cluster_v1_control_proto_msgTypes[12]
+	mi := &file_cluster_v1_control_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1163,7 +1226,7 @@ func (x *Committed) String() string {
 func (*Committed) ProtoMessage() {}
 
 func (x *Committed) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_v1_control_proto_msgTypes[12]
+	mi := &file_cluster_v1_control_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1176,7 +1239,7 @@ func (x *Committed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Committed.ProtoReflect.Descriptor instead.
 func (*Committed) Descriptor() ([]byte, []int) {
-	return file_cluster_v1_control_proto_rawDescGZIP(), []int{12}
+	return file_cluster_v1_control_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Committed) GetVersion() uint64 {
@@ -1204,7 +1267,7 @@ type HeartbeatAck struct {
 
 func (x *HeartbeatAck) Reset() {
 	*x = HeartbeatAck{}
-	mi := &file_cluster_v1_control_proto_msgTypes[13]
+	mi := &file_cluster_v1_control_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1216,7 +1279,7 @@ func (x *HeartbeatAck) String() string {
 func (*HeartbeatAck) ProtoMessage() {}
 
 func (x *HeartbeatAck) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_v1_control_proto_msgTypes[13]
+	mi := &file_cluster_v1_control_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1229,7 +1292,7 @@ func (x *HeartbeatAck) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HeartbeatAck.ProtoReflect.Descriptor instead.
 func (*HeartbeatAck) Descriptor() ([]byte, []int) {
-	return file_cluster_v1_control_proto_rawDescGZIP(), []int{13}
+	return file_cluster_v1_control_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *HeartbeatAck) GetToken() int64 {
@@ -1251,7 +1314,7 @@ type Refusals struct {
 
 func (x *Refusals) Reset() {
 	*x = Refusals{}
-	mi := &file_cluster_v1_control_proto_msgTypes[14]
+	mi := &file_cluster_v1_control_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1263,7 +1326,7 @@ func (x *Refusals) String() string {
 func (*Refusals) ProtoMessage() {}
 
 func (x *Refusals) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_v1_control_proto_msgTypes[14]
+	mi := &file_cluster_v1_control_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1276,7 +1339,7 @@ func (x *Refusals) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Refusals.ProtoReflect.Descriptor instead.
 func (*Refusals) Descriptor() ([]byte, []int) {
-	return file_cluster_v1_control_proto_rawDescGZIP(), []int{14}
+	return file_cluster_v1_control_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Refusals) GetProposals() []*ISRProposal {
@@ -1306,7 +1369,7 @@ type ChangeRequest struct {
 
 func (x *ChangeRequest) Reset() {
 	*x = ChangeRequest{}
-	mi := &file_cluster_v1_control_proto_msgTypes[15]
+	mi := &file_cluster_v1_control_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1318,7 +1381,7 @@ func (x *ChangeRequest) String() string {
 func (*ChangeRequest) ProtoMessage() {}
 
 func (x *ChangeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_v1_control_proto_msgTypes[15]
+	mi := &file_cluster_v1_control_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1331,7 +1394,7 @@ func (x *ChangeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChangeRequest.ProtoReflect.Descriptor instead.
 func (*ChangeRequest) Descriptor() ([]byte, []int) {
-	return file_cluster_v1_control_proto_rawDescGZIP(), []int{15}
+	return file_cluster_v1_control_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ChangeRequest) GetValidateOnly() bool {
@@ -1452,7 +1515,7 @@ type ReplicaList struct {
 
 func (x *ReplicaList) Reset() {
 	*x = ReplicaList{}
-	mi := &file_cluster_v1_control_proto_msgTypes[16]
+	mi := &file_cluster_v1_control_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1464,7 +1527,7 @@ func (x *ReplicaList) String() string {
 func (*ReplicaList) ProtoMessage() {}
 
 func (x *ReplicaList) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_v1_control_proto_msgTypes[16]
+	mi := &file_cluster_v1_control_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1477,7 +1540,7 @@ func (x *ReplicaList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReplicaList.ProtoReflect.Descriptor instead.
 func (*ReplicaList) Descriptor() ([]byte, []int) {
-	return file_cluster_v1_control_proto_rawDescGZIP(), []int{16}
+	return file_cluster_v1_control_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ReplicaList) GetNodes() []int32 {
@@ -1503,7 +1566,7 @@ type CreateTopic struct {
 
 func (x *CreateTopic) Reset() {
 	*x = CreateTopic{}
-	mi := &file_cluster_v1_control_proto_msgTypes[17]
+	mi := &file_cluster_v1_control_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1515,7 +1578,7 @@ func (x *CreateTopic) String() string {
 func (*CreateTopic) ProtoMessage() {}
 
 func (x *CreateTopic) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_v1_control_proto_msgTypes[17]
+	mi := &file_cluster_v1_control_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1528,7 +1591,7 @@ func (x *CreateTopic) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateTopic.ProtoReflect.Descriptor instead.
 func (*CreateTopic) Descriptor() ([]byte, []int) {
-	return file_cluster_v1_control_proto_rawDescGZIP(), []int{17}
+	return file_cluster_v1_control_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *CreateTopic) GetTopicId() []byte {
@@ -1583,7 +1646,7 @@ type DeleteTopic struct {
 
 func (x *DeleteTopic) Reset() {
 	*x = DeleteTopic{}
-	mi := &file_cluster_v1_control_proto_msgTypes[18]
+	mi := &file_cluster_v1_control_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1595,7 +1658,7 @@ func (x *DeleteTopic) String() string {
 func (*DeleteTopic) ProtoMessage() {}
 
 func (x *DeleteTopic) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_v1_control_proto_msgTypes[18]
+	mi := &file_cluster_v1_control_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1608,7 +1671,7 @@ func (x *DeleteTopic) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteTopic.ProtoReflect.Descriptor instead.
 func (*DeleteTopic) Descriptor() ([]byte, []int) {
-	return file_cluster_v1_control_proto_rawDescGZIP(), []int{18}
+	return file_cluster_v1_control_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *DeleteTopic) GetTopicId() []byte {
@@ -1632,7 +1695,7 @@ type GrowTopic struct {
 
 func (x *GrowTopic) Reset() {
 	*x = GrowTopic{}
-	mi := &file_cluster_v1_control_proto_msgTypes[19]
+	mi := &file_cluster_v1_control_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1644,7 +1707,7 @@ func (x *GrowTopic) String() string {
 func (*GrowTopic) ProtoMessage() {}
 
 func (x *GrowTopic) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_v1_control_proto_msgTypes[19]
+	mi := &file_cluster_v1_control_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1657,7 +1720,7 @@ func (x *GrowTopic) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GrowTopic.ProtoReflect.Descriptor instead.
 func (*GrowTopic) Descriptor() ([]byte, []int) {
-	return file_cluster_v1_control_proto_rawDescGZIP(), []int{19}
+	return file_cluster_v1_control_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *GrowTopic) GetTopicId() []byte {
@@ -1694,7 +1757,7 @@ type ConfigureTopic struct {
 
 func (x *ConfigureTopic) Reset() {
 	*x = ConfigureTopic{}
-	mi := &file_cluster_v1_control_proto_msgTypes[20]
+	mi := &file_cluster_v1_control_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1706,7 +1769,7 @@ func (x *ConfigureTopic) String() string {
 func (*ConfigureTopic) ProtoMessage() {}
 
 func (x *ConfigureTopic) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_v1_control_proto_msgTypes[20]
+	mi := &file_cluster_v1_control_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1719,7 +1782,7 @@ func (x *ConfigureTopic) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ConfigureTopic.ProtoReflect.Descriptor instead.
 func (*ConfigureTopic) Descriptor() ([]byte, []int) {
-	return file_cluster_v1_control_proto_rawDescGZIP(), []int{20}
+	return file_cluster_v1_control_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *ConfigureTopic) GetTopicId() []byte {
@@ -1755,7 +1818,7 @@ type SettingEdit struct {
 
 func (x *SettingEdit) Reset() {
 	*x = SettingEdit{}
-	mi := &file_cluster_v1_control_proto_msgTypes[21]
+	mi := &file_cluster_v1_control_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1767,7 +1830,7 @@ func (x *SettingEdit) String() string {
 func (*SettingEdit) ProtoMessage() {}
 
 func (x *SettingEdit) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_v1_control_proto_msgTypes[21]
+	mi := &file_cluster_v1_control_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1780,7 +1843,7 @@ func (x *SettingEdit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SettingEdit.ProtoReflect.Descriptor instead.
 func (*SettingEdit) Descriptor() ([]byte, []int) {
-	return file_cluster_v1_control_proto_rawDescGZIP(), []int{21}
+	return file_cluster_v1_control_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *SettingEdit) GetOp() SettingEdit_Op {
@@ -1813,7 +1876,7 @@ type AllocateProducerIDs struct {
 
 func (x *AllocateProducerIDs) Reset() {
 	*x = AllocateProducerIDs{}
-	mi := &file_cluster_v1_control_proto_msgTypes[22]
+	mi := &file_cluster_v1_control_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1825,7 +1888,7 @@ func (x *AllocateProducerIDs) String() string {
 func (*AllocateProducerIDs) ProtoMessage() {}
 
 func (x *AllocateProducerIDs) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_v1_control_proto_msgTypes[22]
+	mi := &file_cluster_v1_control_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1838,7 +1901,7 @@ func (x *AllocateProducerIDs) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AllocateProducerIDs.ProtoReflect.Descriptor instead.
 func (*AllocateProducerIDs) Descriptor() ([]byte, []int) {
-	return file_cluster_v1_control_proto_rawDescGZIP(), []int{22}
+	return file_cluster_v1_control_proto_rawDescGZIP(), []int{23}
 }
 
 // ElectLeader moves a partition to its preferred replica or, with `unclean`, gives a partition that has no
@@ -1854,7 +1917,7 @@ type ElectLeader struct {
 
 func (x *ElectLeader) Reset() {
 	*x = ElectLeader{}
-	mi := &file_cluster_v1_control_proto_msgTypes[23]
+	mi := &file_cluster_v1_control_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1866,7 +1929,7 @@ func (x *ElectLeader) String() string {
 func (*ElectLeader) ProtoMessage() {}
 
 func (x *ElectLeader) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_v1_control_proto_msgTypes[23]
+	mi := &file_cluster_v1_control_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1879,7 +1942,7 @@ func (x *ElectLeader) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ElectLeader.ProtoReflect.Descriptor instead.
 func (*ElectLeader) Descriptor() ([]byte, []int) {
-	return file_cluster_v1_control_proto_rawDescGZIP(), []int{23}
+	return file_cluster_v1_control_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *ElectLeader) GetTopicId() []byte {
@@ -1922,7 +1985,7 @@ type ChangeResponse struct {
 
 func (x *ChangeResponse) Reset() {
 	*x = ChangeResponse{}
-	mi := &file_cluster_v1_control_proto_msgTypes[24]
+	mi := &file_cluster_v1_control_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1934,7 +1997,7 @@ func (x *ChangeResponse) String() string {
 func (*ChangeResponse) ProtoMessage() {}
 
 func (x *ChangeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_v1_control_proto_msgTypes[24]
+	mi := &file_cluster_v1_control_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1947,7 +2010,7 @@ func (x *ChangeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChangeResponse.ProtoReflect.Descriptor instead.
 func (*ChangeResponse) Descriptor() ([]byte, []int) {
-	return file_cluster_v1_control_proto_rawDescGZIP(), []int{24}
+	return file_cluster_v1_control_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *ChangeResponse) GetError() *Error {
@@ -2001,7 +2064,7 @@ type QuorumRequest struct {
 
 func (x *QuorumRequest) Reset() {
 	*x = QuorumRequest{}
-	mi := &file_cluster_v1_control_proto_msgTypes[25]
+	mi := &file_cluster_v1_control_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2013,7 +2076,7 @@ func (x *QuorumRequest) String() string {
 func (*QuorumRequest) ProtoMessage() {}
 
 func (x *QuorumRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_v1_control_proto_msgTypes[25]
+	mi := &file_cluster_v1_control_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2026,7 +2089,7 @@ func (x *QuorumRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QuorumRequest.ProtoReflect.Descriptor instead.
 func (*QuorumRequest) Descriptor() ([]byte, []int) {
-	return file_cluster_v1_control_proto_rawDescGZIP(), []int{25}
+	return file_cluster_v1_control_proto_rawDescGZIP(), []int{26}
 }
 
 // QuorumResponse is one controller's view of the Raft group.
@@ -2043,7 +2106,7 @@ type QuorumResponse struct {
 
 func (x *QuorumResponse) Reset() {
 	*x = QuorumResponse{}
-	mi := &file_cluster_v1_control_proto_msgTypes[26]
+	mi := &file_cluster_v1_control_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2055,7 +2118,7 @@ func (x *QuorumResponse) String() string {
 func (*QuorumResponse) ProtoMessage() {}
 
 func (x *QuorumResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_v1_control_proto_msgTypes[26]
+	mi := &file_cluster_v1_control_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2068,7 +2131,7 @@ func (x *QuorumResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QuorumResponse.ProtoReflect.Descriptor instead.
 func (*QuorumResponse) Descriptor() ([]byte, []int) {
-	return file_cluster_v1_control_proto_rawDescGZIP(), []int{26}
+	return file_cluster_v1_control_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *QuorumResponse) GetActive() int32 {
@@ -2111,7 +2174,7 @@ type QuorumMember struct {
 
 func (x *QuorumMember) Reset() {
 	*x = QuorumMember{}
-	mi := &file_cluster_v1_control_proto_msgTypes[27]
+	mi := &file_cluster_v1_control_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2123,7 +2186,7 @@ func (x *QuorumMember) String() string {
 func (*QuorumMember) ProtoMessage() {}
 
 func (x *QuorumMember) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_v1_control_proto_msgTypes[27]
+	mi := &file_cluster_v1_control_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2136,7 +2199,7 @@ func (x *QuorumMember) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QuorumMember.ProtoReflect.Descriptor instead.
 func (*QuorumMember) Descriptor() ([]byte, []int) {
-	return file_cluster_v1_control_proto_rawDescGZIP(), []int{27}
+	return file_cluster_v1_control_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *QuorumMember) GetNode() int32 {
@@ -2221,7 +2284,7 @@ const file_cluster_v1_control_proto_rawDesc = "" +
 	"\x04Loss\x12\x19\n" +
 	"\btopic_id\x18\x01 \x01(\fR\atopicId\x12\x1c\n" +
 	"\tpartition\x18\x02 \x01(\x05R\tpartition\x12\x18\n" +
-	"\aversion\x18\x03 \x01(\x05R\aversion\"\xbf\x01\n" +
+	"\aversion\x18\x03 \x01(\x05R\aversion\"\xfc\x01\n" +
 	"\tLogReport\x12\x19\n" +
 	"\btopic_id\x18\x01 \x01(\fR\atopicId\x12\x1c\n" +
 	"\tpartition\x18\x02 \x01(\x05R\tpartition\x12!\n" +
@@ -2230,7 +2293,12 @@ const file_cluster_v1_control_proto_rawDesc = "" +
 	"last_epoch\x18\x04 \x01(\x05R\tlastEpoch\x12\x1d\n" +
 	"\n" +
 	"end_offset\x18\x05 \x01(\x03R\tendOffset\x12\x18\n" +
-	"\adamaged\x18\x06 \x01(\bR\adamaged\"\xeb\x02\n" +
+	"\adamaged\x18\x06 \x01(\bR\adamaged\x12;\n" +
+	"\x0eearlier_epochs\x18\a \x03(\v2\x14.cluster.v1.EpochEndR\rearlierEpochs\"?\n" +
+	"\bEpochEnd\x12\x14\n" +
+	"\x05epoch\x18\x01 \x01(\x05R\x05epoch\x12\x1d\n" +
+	"\n" +
+	"end_offset\x18\x02 \x01(\x03R\tendOffset\"\xeb\x02\n" +
 	"\x0fSessionResponse\x12/\n" +
 	"\brejected\x18\x01 \x01(\v2\x11.cluster.v1.ErrorH\x00R\brejected\x128\n" +
 	"\n" +
@@ -2350,7 +2418,7 @@ func file_cluster_v1_control_proto_rawDescGZIP() []byte {
 }
 
 var file_cluster_v1_control_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_cluster_v1_control_proto_msgTypes = make([]protoimpl.MessageInfo, 30)
+var file_cluster_v1_control_proto_msgTypes = make([]protoimpl.MessageInfo, 31)
 var file_cluster_v1_control_proto_goTypes = []any{
 	(DrainReason)(0),            // 0: cluster.v1.DrainReason
 	(SettingEdit_Op)(0),         // 1: cluster.v1.SettingEdit.Op
@@ -2363,72 +2431,74 @@ var file_cluster_v1_control_proto_goTypes = []any{
 	(*ISRMember)(nil),           // 8: cluster.v1.ISRMember
 	(*Loss)(nil),                // 9: cluster.v1.Loss
 	(*LogReport)(nil),           // 10: cluster.v1.LogReport
-	(*SessionResponse)(nil),     // 11: cluster.v1.SessionResponse
-	(*Registered)(nil),          // 12: cluster.v1.Registered
-	(*SnapshotPart)(nil),        // 13: cluster.v1.SnapshotPart
-	(*Committed)(nil),           // 14: cluster.v1.Committed
-	(*HeartbeatAck)(nil),        // 15: cluster.v1.HeartbeatAck
-	(*Refusals)(nil),            // 16: cluster.v1.Refusals
-	(*ChangeRequest)(nil),       // 17: cluster.v1.ChangeRequest
-	(*ReplicaList)(nil),         // 18: cluster.v1.ReplicaList
-	(*CreateTopic)(nil),         // 19: cluster.v1.CreateTopic
-	(*DeleteTopic)(nil),         // 20: cluster.v1.DeleteTopic
-	(*GrowTopic)(nil),           // 21: cluster.v1.GrowTopic
-	(*ConfigureTopic)(nil),      // 22: cluster.v1.ConfigureTopic
-	(*SettingEdit)(nil),         // 23: cluster.v1.SettingEdit
-	(*AllocateProducerIDs)(nil), // 24: cluster.v1.AllocateProducerIDs
-	(*ElectLeader)(nil),         // 25: cluster.v1.ElectLeader
-	(*ChangeResponse)(nil),      // 26: cluster.v1.ChangeResponse
-	(*QuorumRequest)(nil),       // 27: cluster.v1.QuorumRequest
-	(*QuorumResponse)(nil),      // 28: cluster.v1.QuorumResponse
-	(*QuorumMember)(nil),        // 29: cluster.v1.QuorumMember
-	nil,                         // 30: cluster.v1.Register.TopicDefaultsEntry
-	nil,                         // 31: cluster.v1.CreateTopic.SettingsEntry
-	(*Entry)(nil),               // 32: cluster.v1.Entry
+	(*EpochEnd)(nil),            // 11: cluster.v1.EpochEnd
+	(*SessionResponse)(nil),     // 12: cluster.v1.SessionResponse
+	(*Registered)(nil),          // 13: cluster.v1.Registered
+	(*SnapshotPart)(nil),        // 14: cluster.v1.SnapshotPart
+	(*Committed)(nil),           // 15: cluster.v1.Committed
+	(*HeartbeatAck)(nil),        // 16: cluster.v1.HeartbeatAck
+	(*Refusals)(nil),            // 17: cluster.v1.Refusals
+	(*ChangeRequest)(nil),       // 18: cluster.v1.ChangeRequest
+	(*ReplicaList)(nil),         // 19: cluster.v1.ReplicaList
+	(*CreateTopic)(nil),         // 20: cluster.v1.CreateTopic
+	(*DeleteTopic)(nil),         // 21: cluster.v1.DeleteTopic
+	(*GrowTopic)(nil),           // 22: cluster.v1.GrowTopic
+	(*ConfigureTopic)(nil),      // 23: cluster.v1.ConfigureTopic
+	(*SettingEdit)(nil),         // 24: cluster.v1.SettingEdit
+	(*AllocateProducerIDs)(nil), // 25: cluster.v1.AllocateProducerIDs
+	(*ElectLeader)(nil),         // 26: cluster.v1.ElectLeader
+	(*ChangeResponse)(nil),      // 27: cluster.v1.ChangeResponse
+	(*QuorumRequest)(nil),       // 28: cluster.v1.QuorumRequest
+	(*QuorumResponse)(nil),      // 29: cluster.v1.QuorumResponse
+	(*QuorumMember)(nil),        // 30: cluster.v1.QuorumMember
+	nil,                         // 31: cluster.v1.Register.TopicDefaultsEntry
+	nil,                         // 32: cluster.v1.CreateTopic.SettingsEntry
+	(*Entry)(nil),               // 33: cluster.v1.Entry
 }
 var file_cluster_v1_control_proto_depIdxs = []int32{
 	4,  // 0: cluster.v1.SessionRequest.register:type_name -> cluster.v1.Register
 	5,  // 1: cluster.v1.SessionRequest.heartbeat:type_name -> cluster.v1.Heartbeat
 	6,  // 2: cluster.v1.SessionRequest.partitions:type_name -> cluster.v1.PartitionRequests
-	30, // 3: cluster.v1.Register.topic_defaults:type_name -> cluster.v1.Register.TopicDefaultsEntry
+	31, // 3: cluster.v1.Register.topic_defaults:type_name -> cluster.v1.Register.TopicDefaultsEntry
 	0,  // 4: cluster.v1.Register.drain:type_name -> cluster.v1.DrainReason
 	0,  // 5: cluster.v1.Heartbeat.drain:type_name -> cluster.v1.DrainReason
 	7,  // 6: cluster.v1.PartitionRequests.proposals:type_name -> cluster.v1.ISRProposal
 	9,  // 7: cluster.v1.PartitionRequests.losses:type_name -> cluster.v1.Loss
 	10, // 8: cluster.v1.PartitionRequests.reports:type_name -> cluster.v1.LogReport
 	8,  // 9: cluster.v1.ISRProposal.isr:type_name -> cluster.v1.ISRMember
-	2,  // 10: cluster.v1.SessionResponse.rejected:type_name -> cluster.v1.Error
-	12, // 11: cluster.v1.SessionResponse.registered:type_name -> cluster.v1.Registered
-	13, // 12: cluster.v1.SessionResponse.snapshot:type_name -> cluster.v1.SnapshotPart
-	14, // 13: cluster.v1.SessionResponse.committed:type_name -> cluster.v1.Committed
-	15, // 14: cluster.v1.SessionResponse.heartbeat_ack:type_name -> cluster.v1.HeartbeatAck
-	16, // 15: cluster.v1.SessionResponse.refusals:type_name -> cluster.v1.Refusals
-	32, // 16: cluster.v1.Committed.entry:type_name -> cluster.v1.Entry
-	7,  // 17: cluster.v1.Refusals.proposals:type_name -> cluster.v1.ISRProposal
-	19, // 18: cluster.v1.ChangeRequest.create_topic:type_name -> cluster.v1.CreateTopic
-	20, // 19: cluster.v1.ChangeRequest.delete_topic:type_name -> cluster.v1.DeleteTopic
-	21, // 20: cluster.v1.ChangeRequest.grow_topic:type_name -> cluster.v1.GrowTopic
-	22, // 21: cluster.v1.ChangeRequest.configure_topic:type_name -> cluster.v1.ConfigureTopic
-	24, // 22: cluster.v1.ChangeRequest.allocate_producer_ids:type_name -> cluster.v1.AllocateProducerIDs
-	25, // 23: cluster.v1.ChangeRequest.elect_leader:type_name -> cluster.v1.ElectLeader
-	18, // 24: cluster.v1.CreateTopic.placement:type_name -> cluster.v1.ReplicaList
-	31, // 25: cluster.v1.CreateTopic.settings:type_name -> cluster.v1.CreateTopic.SettingsEntry
-	18, // 26: cluster.v1.GrowTopic.placement:type_name -> cluster.v1.ReplicaList
-	23, // 27: cluster.v1.ConfigureTopic.edits:type_name -> cluster.v1.SettingEdit
-	1,  // 28: cluster.v1.SettingEdit.op:type_name -> cluster.v1.SettingEdit.Op
-	2,  // 29: cluster.v1.ChangeResponse.error:type_name -> cluster.v1.Error
-	29, // 30: cluster.v1.QuorumResponse.members:type_name -> cluster.v1.QuorumMember
-	3,  // 31: cluster.v1.ControlService.Session:input_type -> cluster.v1.SessionRequest
-	17, // 32: cluster.v1.ControlService.Change:input_type -> cluster.v1.ChangeRequest
-	27, // 33: cluster.v1.ControlService.Quorum:input_type -> cluster.v1.QuorumRequest
-	11, // 34: cluster.v1.ControlService.Session:output_type -> cluster.v1.SessionResponse
-	26, // 35: cluster.v1.ControlService.Change:output_type -> cluster.v1.ChangeResponse
-	28, // 36: cluster.v1.ControlService.Quorum:output_type -> cluster.v1.QuorumResponse
-	34, // [34:37] is the sub-list for method output_type
-	31, // [31:34] is the sub-list for method input_type
-	31, // [31:31] is the sub-list for extension type_name
-	31, // [31:31] is the sub-list for extension extendee
-	0,  // [0:31] is the sub-list for field type_name
+	11, // 10: cluster.v1.LogReport.earlier_epochs:type_name -> cluster.v1.EpochEnd
+	2,  // 11: cluster.v1.SessionResponse.rejected:type_name -> cluster.v1.Error
+	13, // 12: cluster.v1.SessionResponse.registered:type_name -> cluster.v1.Registered
+	14, // 13: cluster.v1.SessionResponse.snapshot:type_name -> cluster.v1.SnapshotPart
+	15, // 14: cluster.v1.SessionResponse.committed:type_name -> cluster.v1.Committed
+	16, // 15: cluster.v1.SessionResponse.heartbeat_ack:type_name -> cluster.v1.HeartbeatAck
+	17, // 16: cluster.v1.SessionResponse.refusals:type_name -> cluster.v1.Refusals
+	33, // 17: cluster.v1.Committed.entry:type_name -> cluster.v1.Entry
+	7,  // 18: cluster.v1.Refusals.proposals:type_name -> cluster.v1.ISRProposal
+	20, // 19: cluster.v1.ChangeRequest.create_topic:type_name -> cluster.v1.CreateTopic
+	21, // 20: cluster.v1.ChangeRequest.delete_topic:type_name -> cluster.v1.DeleteTopic
+	22, // 21: cluster.v1.ChangeRequest.grow_topic:type_name -> cluster.v1.GrowTopic
+	23, // 22: cluster.v1.ChangeRequest.configure_topic:type_name -> cluster.v1.ConfigureTopic
+	25, // 23: cluster.v1.ChangeRequest.allocate_producer_ids:type_name -> cluster.v1.AllocateProducerIDs
+	26, // 24: cluster.v1.ChangeRequest.elect_leader:type_name -> cluster.v1.ElectLeader
+	19, // 25: cluster.v1.CreateTopic.placement:type_name -> cluster.v1.ReplicaList
+	32, // 26: cluster.v1.CreateTopic.settings:type_name -> cluster.v1.CreateTopic.SettingsEntry
+	19, // 27: cluster.v1.GrowTopic.placement:type_name -> cluster.v1.ReplicaList
+	24, // 28: cluster.v1.ConfigureTopic.edits:type_name -> cluster.v1.SettingEdit
+	1,  // 29: cluster.v1.SettingEdit.op:type_name -> cluster.v1.SettingEdit.Op
+	2,  // 30: cluster.v1.ChangeResponse.error:type_name -> cluster.v1.Error
+	30, // 31: cluster.v1.QuorumResponse.members:type_name -> cluster.v1.QuorumMember
+	3,  // 32: cluster.v1.ControlService.Session:input_type -> cluster.v1.SessionRequest
+	18, // 33: cluster.v1.ControlService.Change:input_type -> cluster.v1.ChangeRequest
+	28, // 34: cluster.v1.ControlService.Quorum:input_type -> cluster.v1.QuorumRequest
+	12, // 35: cluster.v1.ControlService.Session:output_type -> cluster.v1.SessionResponse
+	27, // 36: cluster.v1.ControlService.Change:output_type -> cluster.v1.ChangeResponse
+	29, // 37: cluster.v1.ControlService.Quorum:output_type -> cluster.v1.QuorumResponse
+	35, // [35:38] is the sub-list for method output_type
+	32, // [32:35] is the sub-list for method input_type
+	32, // [32:32] is the sub-list for extension type_name
+	32, // [32:32] is the sub-list for extension extendee
+	0,  // [0:32] is the sub-list for field type_name
 }
 
 func init() { file_cluster_v1_control_proto_init() }
@@ -2442,7 +2512,7 @@ func file_cluster_v1_control_proto_init() {
 		(*SessionRequest_Heartbeat)(nil),
 		(*SessionRequest_Partitions)(nil),
 	}
-	file_cluster_v1_control_proto_msgTypes[9].OneofWrappers = []any{
+	file_cluster_v1_control_proto_msgTypes[10].OneofWrappers = []any{
 		(*SessionResponse_Rejected)(nil),
 		(*SessionResponse_Registered)(nil),
 		(*SessionResponse_Snapshot)(nil),
@@ -2450,7 +2520,7 @@ func file_cluster_v1_control_proto_init() {
 		(*SessionResponse_HeartbeatAck)(nil),
 		(*SessionResponse_Refusals)(nil),
 	}
-	file_cluster_v1_control_proto_msgTypes[15].OneofWrappers = []any{
+	file_cluster_v1_control_proto_msgTypes[16].OneofWrappers = []any{
 		(*ChangeRequest_CreateTopic)(nil),
 		(*ChangeRequest_DeleteTopic)(nil),
 		(*ChangeRequest_GrowTopic)(nil),
@@ -2464,7 +2534,7 @@ func file_cluster_v1_control_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_cluster_v1_control_proto_rawDesc), len(file_cluster_v1_control_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   30,
+			NumMessages:   31,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
