@@ -2,6 +2,7 @@ package replication
 
 import (
 	"errors"
+	"fmt"
 	"path"
 	"strings"
 	"testing"
@@ -154,5 +155,36 @@ func TestDeletionCountsAsAppliedOnlyOnceItLasts(t *testing.T) {
 		if got, logs := b.Applied(), len(b.config.Store.Logs()); got != c.Image().Version() || logs != 0 {
 			t.Fatalf("version %d counts as applied with %d logs left, want %d with none", got, logs, c.Image().Version())
 		}
+	}
+}
+
+func TestScrubKeepsItsPaceOverSmallSegments(t *testing.T) {
+	c := newCluster(t, "segment.bytes=1024")
+	for range 20 {
+		c.writeAll(1, strings.Repeat("x", 900))
+		c.fetch(1, 2, 3)
+	}
+	c.flipLastByte(2)
+	c.expectLoss(2, true)
+}
+
+func TestReportTellsWhereEarlierEpochsEnd(t *testing.T) {
+	c := newCluster(t)
+	c.writeOne(1, "a", "b")
+	for _, value := range []string{"c", "d"} {
+		c.Elect(c.tp, 2)
+		c.Elect(c.tp, 1)
+		c.tell(1)
+		c.writeOne(1, value)
+	}
+	c.Elect(c.tp, id.NoNode)
+	c.tell(1)
+	report := c.brokers[1].Requests(c.now).GetReports()[0]
+	got := fmt.Sprintf("%d:%d", report.GetLastEpoch(), report.GetEndOffset())
+	for _, earlier := range report.GetEarlierEpochs() {
+		got += fmt.Sprintf(" %d:%d", earlier.GetEpoch(), earlier.GetEndOffset())
+	}
+	if want := "4:4 2:3 0:2 -1:0"; got != want {
+		t.Fatalf("the report gives the epochs and ends %q, want %q", got, want)
 	}
 }

@@ -11,8 +11,8 @@ import (
 // UpkeepInterval is how often [Set.Upkeep] should be called.
 const UpkeepInterval = 5 * time.Second
 
-// scrubLogsPerRound bounds the logs that one round of the scrub opens, however small they are.
-const scrubLogsPerRound = 64
+// scrubSegmentsPerRound bounds the files that one round of the scrub opens, however small they are.
+const scrubSegmentsPerRound = 64
 
 // upkeep is the state of the slow background work.
 type upkeep struct {
@@ -54,22 +54,23 @@ func (s *Set) Upkeep(clock func() time.Time, stop func() bool) {
 func (s *Set) scrub(clock func() time.Time, replicas []*Replica) {
 	u := &s.upkeep
 	budget := int64(s.config.ScrubBytesPerSecond) * int64(UpkeepInterval/time.Second)
-	for seen, opened := 0, 0; seen < len(replicas) && opened < scrubLogsPerRound && budget > 0; seen++ {
+	for seen, opened := 0, 0; seen < len(replicas) && opened < scrubSegmentsPerRound && budget > 0; {
 		u.scrubIndex %= len(replicas)
 		r := replicas[u.scrubIndex]
-		if size, end := r.log.Size(), r.log.End(); size > 0 {
-			from, next := max(u.scrubOffset, r.log.Start()), end
+		if size, start, end := r.log.Size(), r.log.Start(), r.log.End(); size > 0 {
+			from, next := max(u.scrubOffset, start), end
 			r.background(clock, func() (err error) {
 				next, err = r.log.Scrub(from, int(budget))
 				return err
 			})
+			// One call checks one segment at most, whose size is estimated from its share of the offsets.
+			budget, opened = budget-int64(float64(size)*float64(max(next-from, 0))/float64(max(end-start, 1))), opened+1
 			if from < next && next < end {
 				u.scrubOffset = next
-				return
+				continue
 			}
-			budget, opened = budget-size, opened+1
 		}
-		u.scrubIndex, u.scrubOffset = u.scrubIndex+1, 0
+		u.scrubIndex, u.scrubOffset, seen = u.scrubIndex+1, 0, seen+1
 	}
 }
 
