@@ -48,7 +48,7 @@ var payloads = rapid.Custom(func(t *rapid.T) []byte {
 })
 
 func (r *ProduceRequest) generated() *sluicev1.ProduceRequest {
-	m := &sluicev1.ProduceRequest{RequestId: r.ID, Acks: r.Acks, TimeoutMs: r.TimeoutMs}
+	m := &sluicev1.ProduceRequest{RequestId: r.ID, Acks: r.Acks, TimeoutMs: r.TimeoutMs, TransactionalId: r.TransactionalID}
 	for _, b := range r.Batches {
 		m.Batches = append(m.Batches, &sluicev1.ProduceBatch{
 			TopicId: b.Partition.Topic.Bytes(), Partition: int32(b.Partition.Partition), Batch: b.Batch.Data,
@@ -60,7 +60,12 @@ func (r *ProduceRequest) generated() *sluicev1.ProduceRequest {
 func (r *FetchResponse) generated() *sluicev1.FetchResponse {
 	m := new(sluicev1.FetchResponse)
 	for _, x := range r.Results {
+		var aborted []*sluicev1.AbortedTransaction
+		for _, a := range x.Aborted {
+			aborted = append(aborted, &sluicev1.AbortedTransaction{ProducerId: int64(a.Producer), FirstOffset: int64(a.First)})
+		}
 		m.Results = append(m.Results, &sluicev1.FetchResult{
+			LastStableOffset: int64(x.LastStable), Aborted: aborted,
 			Cursor: x.Cursor, Batches: x.Batches.AppendTo(nil), NextOffset: int64(x.Next),
 			HighWatermark: int64(x.HighWatermark), StartOffset: int64(x.Start), Error: x.Error, Truncation: x.Truncation,
 		})
@@ -79,9 +84,10 @@ func TestProduceRequestMeetsStockCodec(t *testing.T) {
 	var reused ProduceRequest
 	rapid.Check(t, func(t *rapid.T) {
 		sent := ProduceRequest{
-			ID:        rapid.Uint64().Draw(t, "id"),
-			Acks:      sluicev1.Acks(rapid.Int32().Draw(t, "acks")),
-			TimeoutMs: rapid.Int32().Draw(t, "timeout"),
+			ID:              rapid.Uint64().Draw(t, "id"),
+			Acks:            sluicev1.Acks(rapid.Int32().Draw(t, "acks")),
+			TimeoutMs:       rapid.Int32().Draw(t, "timeout"),
+			TransactionalID: rapid.String().Draw(t, "transactional id"),
 		}
 		defer sent.Release()
 		for _, data := range rapid.SliceOfN(payloads, 0, 5).Draw(t, "batches") {
@@ -107,6 +113,10 @@ func TestFetchResponseMeetsStockCodec(t *testing.T) {
 			r.Cursor, r.Next, r.HighWatermark, r.Start = rapid.Uint64().Draw(t, "cursor"), offset(), offset(), offset()
 			for _, data := range rapid.SliceOfN(payloads, 0, 3).Draw(t, "parts") {
 				r.Batches = append(r.Batches, pooled(data))
+			}
+			r.LastStable = offset()
+			for _, producer := range rapid.SliceOfN(rapid.Int64(), 0, 3).Draw(t, "aborted") {
+				r.Aborted = append(r.Aborted, AbortedTransaction{record.ProducerID(producer), offset()})
 			}
 			if rapid.Bool().Draw(t, "failed") {
 				r.Error = &sluicev1.Error{Code: 6, Message: rapid.String().Draw(t, "text"), Leader: &sluicev1.LeaderHint{Broker: 2}}
@@ -134,8 +144,8 @@ func TestOtherMessagesMeetStockCodec(t *testing.T) {
 // A field that is added to the protos but not to the carriers would be dropped without a sound.
 func TestCarriersKnowEveryField(t *testing.T) {
 	for m, want := range map[proto.Message]int{
-		new(sluicev1.ProduceRequest): produceBatches, new(sluicev1.ProduceBatch): batchBytes,
-		new(sluicev1.FetchResponse): fetchResults, new(sluicev1.FetchResult): resultTruncation,
+		new(sluicev1.ProduceRequest): produceTransactionalID, new(sluicev1.ProduceBatch): batchBytes,
+		new(sluicev1.FetchResponse): fetchResults, new(sluicev1.FetchResult): resultAborted, new(sluicev1.AbortedTransaction): abortedFirst,
 	} {
 		if d := m.ProtoReflect().Descriptor(); d.Fields().Len() != want {
 			t.Errorf("%s has %d fields, and the codec knows %d", d.FullName(), d.Fields().Len(), want)
@@ -163,7 +173,10 @@ func jumble(t *rapid.T, nested func(protowire.Number) []byte) []byte {
 func TestFieldsInAnyOrderReadAsInStockCodec(t *testing.T) {
 	known := proto.UnmarshalOptions{DiscardUnknown: true}
 	rapid.Check(t, func(t *rapid.T) {
-		data := jumble(t, func(protowire.Number) []byte {
+		data := jumble(t, func(outer protowire.Number) []byte {
+			if outer == produceTransactionalID {
+				return []byte(rapid.String().Draw(t, "text"))
+			}
 			return jumble(t, func(n protowire.Number) []byte {
 				if n >= resultError {
 					return appendVarint(nil, 1, rapid.Int32Range(0, 3).Draw(t, "piece"))

@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"encoding/binary"
 	"slices"
 
 	"google.golang.org/protobuf/encoding/protowire"
@@ -22,6 +23,11 @@ const (
 	resultStart         = 5
 	resultError         = 6
 	resultTruncation    = 7
+	resultLastStable    = 8
+	resultAborted       = 9
+
+	abortedProducer = 1
+	abortedFirst    = 2
 )
 
 // FetchResponse stands in for [sluicev1.FetchResponse] in a stream's SendMsg and RecvMsg. References are
@@ -39,6 +45,15 @@ type FetchResult struct {
 	Next, HighWatermark, Start record.Offset
 	Error                      *sluicev1.Error
 	Truncation                 *sluicev1.Truncation
+	LastStable                 record.Offset
+	// Aborted is received in a slice of its own, which may be kept.
+	Aborted []AbortedTransaction
+}
+
+// AbortedTransaction is a producer whose transactional batches are void, from First up to its next marker.
+type AbortedTransaction struct {
+	Producer record.ProducerID
+	First    record.Offset
 }
 
 // Add appends an empty result and returns it. Its chain has the room that an earlier result left.
@@ -64,6 +79,10 @@ func (r *FetchResponse) encode(e *encoder) (err error) {
 		e.item = appendVarint(e.item, resultNext, result.Next)
 		e.item = appendVarint(e.item, resultHighWatermark, result.HighWatermark)
 		e.item = appendVarint(e.item, resultStart, result.Start)
+		e.item = appendVarint(e.item, resultLastStable, result.LastStable)
+		for _, a := range result.Aborted {
+			e.item = a.appendTo(e.item)
+		}
 		if result.Error != nil {
 			if e.item, err = appendMessage(e.item, resultError, result.Error); err != nil {
 				return err
@@ -77,6 +96,27 @@ func (r *FetchResponse) encode(e *encoder) (err error) {
 		e.appendItem(fetchResults, resultBatches, result.Batches)
 	}
 	return nil
+}
+
+func (a AbortedTransaction) appendTo(dst []byte) []byte {
+	var scratch [2 * (1 + binary.MaxVarintLen64)]byte
+	item := appendVarint(appendVarint(scratch[:0], abortedProducer, a.Producer), abortedFirst, a.First)
+	return append(appendLength(dst, resultAborted, len(item)), item...)
+}
+
+func (r *FetchResult) decodeAborted(item []byte) error {
+	var a AbortedTransaction
+	f := fields{rest: item}
+	for f.next() {
+		switch {
+		case f.isVarint(abortedProducer):
+			a.Producer = record.ProducerID(f.varint)
+		case f.isVarint(abortedFirst):
+			a.First = record.Offset(f.varint)
+		}
+	}
+	r.Aborted = append(r.Aborted, a)
+	return f.err
 }
 
 func appendMessage(dst []byte, n protowire.Number, m proto.Message) ([]byte, error) {
@@ -110,6 +150,10 @@ func (r *FetchResult) decode(item []byte, owner *buffer.Buffer) error {
 			r.HighWatermark = record.Offset(f.varint)
 		case f.isVarint(resultStart):
 			r.Start = record.Offset(f.varint)
+		case f.isVarint(resultLastStable):
+			r.LastStable = record.Offset(f.varint)
+		case f.isBytes(resultAborted):
+			f.err = r.decodeAborted(f.bytes)
 		case f.isBytes(resultError):
 			f.err = merge(f.bytes, &r.Error)
 		case f.isBytes(resultTruncation):

@@ -1,6 +1,9 @@
 package wire
 
 import (
+	"errors"
+	"unicode/utf8"
+
 	"github.com/sluicemq/sluice/internal/buffer"
 	"github.com/sluicemq/sluice/internal/id"
 	sluicev1 "github.com/sluicemq/sluice/proto/sluice/v1"
@@ -11,10 +14,11 @@ const MaxProduceBatches = 4096
 
 // Field numbers of sluice.v1.ProduceRequest and ProduceBatch.
 const (
-	produceID      = 1
-	produceAcks    = 2
-	produceTimeout = 3
-	produceBatches = 4
+	produceID              = 1
+	produceAcks            = 2
+	produceTimeout         = 3
+	produceBatches         = 4
+	produceTransactionalID = 5
 
 	batchTopic     = 1
 	batchPartition = 2
@@ -33,6 +37,8 @@ type ProduceRequest struct {
 	Acks      sluicev1.Acks
 	TimeoutMs int32
 	Batches   []ProduceBatch
+	// TransactionalID is needed if a batch is transactional.
+	TransactionalID string
 }
 
 // ProduceBatch is one batch for one partition. A topic id that is not 16 bytes is received as the zero id.
@@ -54,6 +60,9 @@ func (r *ProduceRequest) encode(e *encoder) error {
 	e.own = appendVarint(e.own, produceID, r.ID)
 	e.own = appendVarint(e.own, produceAcks, r.Acks)
 	e.own = appendVarint(e.own, produceTimeout, r.TimeoutMs)
+	if r.TransactionalID != "" {
+		e.own = append(appendLength(e.own, produceTransactionalID, len(r.TransactionalID)), r.TransactionalID...)
+	}
 	for _, b := range r.Batches {
 		e.item = append(appendLength(e.item[:0], batchTopic, len(b.Partition.Topic)), b.Partition.Topic[:]...)
 		e.item = appendVarint(e.item, batchPartition, b.Partition.Partition)
@@ -72,6 +81,11 @@ func (r *ProduceRequest) decode(data *buffer.Buffer) error {
 			r.Acks = sluicev1.Acks(f.varint)
 		case f.isVarint(produceTimeout):
 			r.TimeoutMs = int32(f.varint)
+		case f.isBytes(produceTransactionalID):
+			if !utf8.Valid(f.bytes) {
+				return errors.New("the transactional id is not UTF-8")
+			}
+			r.TransactionalID = string(f.bytes)
 		case f.isBytes(produceBatches) && len(r.Batches) <= MaxProduceBatches:
 			b, err := decodeProduceBatch(f.bytes, data)
 			if err != nil {

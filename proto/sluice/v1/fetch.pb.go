@@ -21,6 +21,56 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// Isolation says what a reader sees of transactions.
+type Isolation int32
+
+const (
+	// Every replicated record, up to the high watermark.
+	// buf:lint:ignore ENUM_ZERO_VALUE_SUFFIX
+	Isolation_ISOLATION_READ_UNCOMMITTED Isolation = 0
+	// Stop at the first record of the earliest open transaction, and leave aborted records out.
+	Isolation_ISOLATION_READ_COMMITTED Isolation = 1
+)
+
+// Enum value maps for Isolation.
+var (
+	Isolation_name = map[int32]string{
+		0: "ISOLATION_READ_UNCOMMITTED",
+		1: "ISOLATION_READ_COMMITTED",
+	}
+	Isolation_value = map[string]int32{
+		"ISOLATION_READ_UNCOMMITTED": 0,
+		"ISOLATION_READ_COMMITTED":   1,
+	}
+)
+
+func (x Isolation) Enum() *Isolation {
+	p := new(Isolation)
+	*p = x
+	return p
+}
+
+func (x Isolation) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Isolation) Descriptor() protoreflect.EnumDescriptor {
+	return file_sluice_v1_fetch_proto_enumTypes[0].Descriptor()
+}
+
+func (Isolation) Type() protoreflect.EnumType {
+	return &file_sluice_v1_fetch_proto_enumTypes[0]
+}
+
+func (x Isolation) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Isolation.Descriptor instead.
+func (Isolation) EnumDescriptor() ([]byte, []int) {
+	return file_sluice_v1_fetch_proto_rawDescGZIP(), []int{0}
+}
+
 // OffsetKind says which offset is wanted.
 type OffsetKind int32
 
@@ -66,11 +116,11 @@ func (x OffsetKind) String() string {
 }
 
 func (OffsetKind) Descriptor() protoreflect.EnumDescriptor {
-	return file_sluice_v1_fetch_proto_enumTypes[0].Descriptor()
+	return file_sluice_v1_fetch_proto_enumTypes[1].Descriptor()
 }
 
 func (OffsetKind) Type() protoreflect.EnumType {
-	return &file_sluice_v1_fetch_proto_enumTypes[0]
+	return &file_sluice_v1_fetch_proto_enumTypes[1]
 }
 
 func (x OffsetKind) Number() protoreflect.EnumNumber {
@@ -79,7 +129,7 @@ func (x OffsetKind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use OffsetKind.Descriptor instead.
 func (OffsetKind) EnumDescriptor() ([]byte, []int) {
-	return file_sluice_v1_fetch_proto_rawDescGZIP(), []int{0}
+	return file_sluice_v1_fetch_proto_rawDescGZIP(), []int{1}
 }
 
 // FetchRequest changes the stream's cursors. A cursor is a position in one partition, with an id that the
@@ -170,6 +220,8 @@ type OpenCursor struct {
 	// The leader epoch in the header of the last batch that the client read before `offset`. If given, the
 	// broker checks that its log still has what the client read: see `FetchResult.truncation`.
 	LastReadEpoch *int32 `protobuf:"varint,7,opt,name=last_read_epoch,json=lastReadEpoch,proto3,oneof" json:"last_read_epoch,omitempty"`
+	// Whether to stop at open transactions.
+	Isolation     Isolation `protobuf:"varint,8,opt,name=isolation,proto3,enum=sluice.v1.Isolation" json:"isolation,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -251,6 +303,13 @@ func (x *OpenCursor) GetLastReadEpoch() int32 {
 		return *x.LastReadEpoch
 	}
 	return 0
+}
+
+func (x *OpenCursor) GetIsolation() Isolation {
+	if x != nil {
+		return x.Isolation
+	}
+	return Isolation_ISOLATION_READ_UNCOMMITTED
 }
 
 // Credit lets the broker send more to one cursor. The size of each result's `batches` is taken off the
@@ -374,7 +433,12 @@ type FetchResult struct {
 	// Set if the cursor has ended. The result then has no batches and no offsets, and the id is free again.
 	Error *Error `protobuf:"bytes,6,opt,name=error,proto3" json:"error,omitempty"`
 	// Set, beside the error OFFSET_OUT_OF_RANGE, if records that the client has read are no longer in the log.
-	Truncation    *Truncation `protobuf:"bytes,7,opt,name=truncation,proto3" json:"truncation,omitempty"`
+	Truncation *Truncation `protobuf:"bytes,7,opt,name=truncation,proto3" json:"truncation,omitempty"`
+	// The first offset of the earliest open transaction, or else the high watermark. -1 when that is.
+	LastStableOffset int64 `protobuf:"varint,8,opt,name=last_stable_offset,json=lastStableOffset,proto3" json:"last_stable_offset,omitempty"`
+	// With ISOLATION_READ_COMMITTED: every aborted transaction that may have records in `batches`, even if an
+	// earlier result named it too.
+	Aborted       []*AbortedTransaction `protobuf:"bytes,9,rep,name=aborted,proto3" json:"aborted,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -458,6 +522,76 @@ func (x *FetchResult) GetTruncation() *Truncation {
 	return nil
 }
 
+func (x *FetchResult) GetLastStableOffset() int64 {
+	if x != nil {
+		return x.LastStableOffset
+	}
+	return 0
+}
+
+func (x *FetchResult) GetAborted() []*AbortedTransaction {
+	if x != nil {
+		return x.Aborted
+	}
+	return nil
+}
+
+// AbortedTransaction tells a reader to skip a producer's transactional batches, from an offset up to the producer's
+// next marker. Markers are control batches, which every reader skips.
+type AbortedTransaction struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The producer's id.
+	ProducerId int64 `protobuf:"varint,1,opt,name=producer_id,json=producerId,proto3" json:"producer_id,omitempty"`
+	// The offset of the transaction's first record in this partition.
+	FirstOffset   int64 `protobuf:"varint,2,opt,name=first_offset,json=firstOffset,proto3" json:"first_offset,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AbortedTransaction) Reset() {
+	*x = AbortedTransaction{}
+	mi := &file_sluice_v1_fetch_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AbortedTransaction) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AbortedTransaction) ProtoMessage() {}
+
+func (x *AbortedTransaction) ProtoReflect() protoreflect.Message {
+	mi := &file_sluice_v1_fetch_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AbortedTransaction.ProtoReflect.Descriptor instead.
+func (*AbortedTransaction) Descriptor() ([]byte, []int) {
+	return file_sluice_v1_fetch_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *AbortedTransaction) GetProducerId() int64 {
+	if x != nil {
+		return x.ProducerId
+	}
+	return 0
+}
+
+func (x *AbortedTransaction) GetFirstOffset() int64 {
+	if x != nil {
+		return x.FirstOffset
+	}
+	return 0
+}
+
 // Truncation says where the log parts from what a client has read, as it may after an unclean election.
 type Truncation struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -472,7 +606,7 @@ type Truncation struct {
 
 func (x *Truncation) Reset() {
 	*x = Truncation{}
-	mi := &file_sluice_v1_fetch_proto_msgTypes[5]
+	mi := &file_sluice_v1_fetch_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -484,7 +618,7 @@ func (x *Truncation) String() string {
 func (*Truncation) ProtoMessage() {}
 
 func (x *Truncation) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_v1_fetch_proto_msgTypes[5]
+	mi := &file_sluice_v1_fetch_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -497,7 +631,7 @@ func (x *Truncation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Truncation.ProtoReflect.Descriptor instead.
 func (*Truncation) Descriptor() ([]byte, []int) {
-	return file_sluice_v1_fetch_proto_rawDescGZIP(), []int{5}
+	return file_sluice_v1_fetch_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Truncation) GetEndOffset() int64 {
@@ -525,7 +659,7 @@ type ListOffsetsRequest struct {
 
 func (x *ListOffsetsRequest) Reset() {
 	*x = ListOffsetsRequest{}
-	mi := &file_sluice_v1_fetch_proto_msgTypes[6]
+	mi := &file_sluice_v1_fetch_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -537,7 +671,7 @@ func (x *ListOffsetsRequest) String() string {
 func (*ListOffsetsRequest) ProtoMessage() {}
 
 func (x *ListOffsetsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_v1_fetch_proto_msgTypes[6]
+	mi := &file_sluice_v1_fetch_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -550,7 +684,7 @@ func (x *ListOffsetsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListOffsetsRequest.ProtoReflect.Descriptor instead.
 func (*ListOffsetsRequest) Descriptor() ([]byte, []int) {
-	return file_sluice_v1_fetch_proto_rawDescGZIP(), []int{6}
+	return file_sluice_v1_fetch_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *ListOffsetsRequest) GetQueries() []*OffsetQuery {
@@ -572,14 +706,16 @@ type OffsetQuery struct {
 	// For OFFSET_KIND_AT_TIME, in milliseconds since 1970.
 	TimestampMs int64 `protobuf:"varint,4,opt,name=timestamp_ms,json=timestampMs,proto3" json:"timestamp_ms,omitempty"`
 	// As in OpenCursor.
-	LeaderEpoch   *int32 `protobuf:"varint,5,opt,name=leader_epoch,json=leaderEpoch,proto3,oneof" json:"leader_epoch,omitempty"`
+	LeaderEpoch *int32 `protobuf:"varint,5,opt,name=leader_epoch,json=leaderEpoch,proto3,oneof" json:"leader_epoch,omitempty"`
+	// With ISOLATION_READ_COMMITTED, the partition ends at its last stable offset.
+	Isolation     Isolation `protobuf:"varint,6,opt,name=isolation,proto3,enum=sluice.v1.Isolation" json:"isolation,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *OffsetQuery) Reset() {
 	*x = OffsetQuery{}
-	mi := &file_sluice_v1_fetch_proto_msgTypes[7]
+	mi := &file_sluice_v1_fetch_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -591,7 +727,7 @@ func (x *OffsetQuery) String() string {
 func (*OffsetQuery) ProtoMessage() {}
 
 func (x *OffsetQuery) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_v1_fetch_proto_msgTypes[7]
+	mi := &file_sluice_v1_fetch_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -604,7 +740,7 @@ func (x *OffsetQuery) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OffsetQuery.ProtoReflect.Descriptor instead.
 func (*OffsetQuery) Descriptor() ([]byte, []int) {
-	return file_sluice_v1_fetch_proto_rawDescGZIP(), []int{7}
+	return file_sluice_v1_fetch_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *OffsetQuery) GetTopicId() []byte {
@@ -642,6 +778,13 @@ func (x *OffsetQuery) GetLeaderEpoch() int32 {
 	return 0
 }
 
+func (x *OffsetQuery) GetIsolation() Isolation {
+	if x != nil {
+		return x.Isolation
+	}
+	return Isolation_ISOLATION_READ_UNCOMMITTED
+}
+
 // ListOffsetsResponse answers the queries.
 type ListOffsetsResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -653,7 +796,7 @@ type ListOffsetsResponse struct {
 
 func (x *ListOffsetsResponse) Reset() {
 	*x = ListOffsetsResponse{}
-	mi := &file_sluice_v1_fetch_proto_msgTypes[8]
+	mi := &file_sluice_v1_fetch_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -665,7 +808,7 @@ func (x *ListOffsetsResponse) String() string {
 func (*ListOffsetsResponse) ProtoMessage() {}
 
 func (x *ListOffsetsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_v1_fetch_proto_msgTypes[8]
+	mi := &file_sluice_v1_fetch_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -678,7 +821,7 @@ func (x *ListOffsetsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListOffsetsResponse.ProtoReflect.Descriptor instead.
 func (*ListOffsetsResponse) Descriptor() ([]byte, []int) {
-	return file_sluice_v1_fetch_proto_rawDescGZIP(), []int{8}
+	return file_sluice_v1_fetch_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *ListOffsetsResponse) GetResults() []*OffsetResult {
@@ -705,7 +848,7 @@ type OffsetResult struct {
 
 func (x *OffsetResult) Reset() {
 	*x = OffsetResult{}
-	mi := &file_sluice_v1_fetch_proto_msgTypes[9]
+	mi := &file_sluice_v1_fetch_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -717,7 +860,7 @@ func (x *OffsetResult) String() string {
 func (*OffsetResult) ProtoMessage() {}
 
 func (x *OffsetResult) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_v1_fetch_proto_msgTypes[9]
+	mi := &file_sluice_v1_fetch_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -730,7 +873,7 @@ func (x *OffsetResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OffsetResult.ProtoReflect.Descriptor instead.
 func (*OffsetResult) Descriptor() ([]byte, []int) {
-	return file_sluice_v1_fetch_proto_rawDescGZIP(), []int{9}
+	return file_sluice_v1_fetch_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *OffsetResult) GetError() *Error {
@@ -769,7 +912,7 @@ const file_sluice_v1_fetch_proto_rawDesc = "" +
 	"\fFetchRequest\x12\x14\n" +
 	"\x05close\x18\x01 \x03(\x04R\x05close\x12)\n" +
 	"\x04open\x18\x02 \x03(\v2\x15.sluice.v1.OpenCursorR\x04open\x12)\n" +
-	"\x06credit\x18\x03 \x03(\v2\x11.sluice.v1.CreditR\x06credit\"\x92\x02\n" +
+	"\x06credit\x18\x03 \x03(\v2\x11.sluice.v1.CreditR\x06credit\"\xc6\x02\n" +
 	"\n" +
 	"OpenCursor\x12\x16\n" +
 	"\x06cursor\x18\x01 \x01(\x04R\x06cursor\x12\x19\n" +
@@ -778,14 +921,15 @@ const file_sluice_v1_fetch_proto_rawDesc = "" +
 	"\x06offset\x18\x04 \x01(\x03R\x06offset\x12!\n" +
 	"\fcredit_bytes\x18\x05 \x01(\x03R\vcreditBytes\x12&\n" +
 	"\fleader_epoch\x18\x06 \x01(\x05H\x00R\vleaderEpoch\x88\x01\x01\x12+\n" +
-	"\x0flast_read_epoch\x18\a \x01(\x05H\x01R\rlastReadEpoch\x88\x01\x01B\x0f\n" +
+	"\x0flast_read_epoch\x18\a \x01(\x05H\x01R\rlastReadEpoch\x88\x01\x01\x122\n" +
+	"\tisolation\x18\b \x01(\x0e2\x14.sluice.v1.IsolationR\tisolationB\x0f\n" +
 	"\r_leader_epochB\x12\n" +
 	"\x10_last_read_epoch\"6\n" +
 	"\x06Credit\x12\x16\n" +
 	"\x06cursor\x18\x01 \x01(\x04R\x06cursor\x12\x14\n" +
 	"\x05bytes\x18\x02 \x01(\x03R\x05bytes\"A\n" +
 	"\rFetchResponse\x120\n" +
-	"\aresults\x18\x01 \x03(\v2\x16.sluice.v1.FetchResultR\aresults\"\x89\x02\n" +
+	"\aresults\x18\x01 \x03(\v2\x16.sluice.v1.FetchResultR\aresults\"\xf0\x02\n" +
 	"\vFetchResult\x12\x16\n" +
 	"\x06cursor\x18\x01 \x01(\x04R\x06cursor\x12\x18\n" +
 	"\abatches\x18\x02 \x01(\fR\abatches\x12\x1f\n" +
@@ -796,20 +940,27 @@ const file_sluice_v1_fetch_proto_rawDesc = "" +
 	"\x05error\x18\x06 \x01(\v2\x10.sluice.v1.ErrorR\x05error\x125\n" +
 	"\n" +
 	"truncation\x18\a \x01(\v2\x15.sluice.v1.TruncationR\n" +
-	"truncation\"N\n" +
+	"truncation\x12,\n" +
+	"\x12last_stable_offset\x18\b \x01(\x03R\x10lastStableOffset\x127\n" +
+	"\aaborted\x18\t \x03(\v2\x1d.sluice.v1.AbortedTransactionR\aaborted\"X\n" +
+	"\x12AbortedTransaction\x12\x1f\n" +
+	"\vproducer_id\x18\x01 \x01(\x03R\n" +
+	"producerId\x12!\n" +
+	"\ffirst_offset\x18\x02 \x01(\x03R\vfirstOffset\"N\n" +
 	"\n" +
 	"Truncation\x12\x1d\n" +
 	"\n" +
 	"end_offset\x18\x01 \x01(\x03R\tendOffset\x12!\n" +
 	"\fleader_epoch\x18\x02 \x01(\x05R\vleaderEpoch\"F\n" +
 	"\x12ListOffsetsRequest\x120\n" +
-	"\aqueries\x18\x01 \x03(\v2\x16.sluice.v1.OffsetQueryR\aqueries\"\xcd\x01\n" +
+	"\aqueries\x18\x01 \x03(\v2\x16.sluice.v1.OffsetQueryR\aqueries\"\x81\x02\n" +
 	"\vOffsetQuery\x12\x19\n" +
 	"\btopic_id\x18\x01 \x01(\fR\atopicId\x12\x1c\n" +
 	"\tpartition\x18\x02 \x01(\x05R\tpartition\x12)\n" +
 	"\x04kind\x18\x03 \x01(\x0e2\x15.sluice.v1.OffsetKindR\x04kind\x12!\n" +
 	"\ftimestamp_ms\x18\x04 \x01(\x03R\vtimestampMs\x12&\n" +
-	"\fleader_epoch\x18\x05 \x01(\x05H\x00R\vleaderEpoch\x88\x01\x01B\x0f\n" +
+	"\fleader_epoch\x18\x05 \x01(\x05H\x00R\vleaderEpoch\x88\x01\x01\x122\n" +
+	"\tisolation\x18\x06 \x01(\x0e2\x14.sluice.v1.IsolationR\tisolationB\x0f\n" +
 	"\r_leader_epoch\"H\n" +
 	"\x13ListOffsetsResponse\x121\n" +
 	"\aresults\x18\x01 \x03(\v2\x17.sluice.v1.OffsetResultR\aresults\"\x94\x01\n" +
@@ -817,7 +968,10 @@ const file_sluice_v1_fetch_proto_rawDesc = "" +
 	"\x05error\x18\x01 \x01(\v2\x10.sluice.v1.ErrorR\x05error\x12\x16\n" +
 	"\x06offset\x18\x02 \x01(\x03R\x06offset\x12!\n" +
 	"\ftimestamp_ms\x18\x03 \x01(\x03R\vtimestampMs\x12!\n" +
-	"\fleader_epoch\x18\x04 \x01(\x05R\vleaderEpoch*\x96\x01\n" +
+	"\fleader_epoch\x18\x04 \x01(\x05R\vleaderEpoch*I\n" +
+	"\tIsolation\x12\x1e\n" +
+	"\x1aISOLATION_READ_UNCOMMITTED\x10\x00\x12\x1c\n" +
+	"\x18ISOLATION_READ_COMMITTED\x10\x01*\x96\x01\n" +
 	"\n" +
 	"OffsetKind\x12\x1b\n" +
 	"\x17OFFSET_KIND_UNSPECIFIED\x10\x00\x12\x18\n" +
@@ -838,37 +992,42 @@ func file_sluice_v1_fetch_proto_rawDescGZIP() []byte {
 	return file_sluice_v1_fetch_proto_rawDescData
 }
 
-var file_sluice_v1_fetch_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_sluice_v1_fetch_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
+var file_sluice_v1_fetch_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
+var file_sluice_v1_fetch_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
 var file_sluice_v1_fetch_proto_goTypes = []any{
-	(OffsetKind)(0),             // 0: sluice.v1.OffsetKind
-	(*FetchRequest)(nil),        // 1: sluice.v1.FetchRequest
-	(*OpenCursor)(nil),          // 2: sluice.v1.OpenCursor
-	(*Credit)(nil),              // 3: sluice.v1.Credit
-	(*FetchResponse)(nil),       // 4: sluice.v1.FetchResponse
-	(*FetchResult)(nil),         // 5: sluice.v1.FetchResult
-	(*Truncation)(nil),          // 6: sluice.v1.Truncation
-	(*ListOffsetsRequest)(nil),  // 7: sluice.v1.ListOffsetsRequest
-	(*OffsetQuery)(nil),         // 8: sluice.v1.OffsetQuery
-	(*ListOffsetsResponse)(nil), // 9: sluice.v1.ListOffsetsResponse
-	(*OffsetResult)(nil),        // 10: sluice.v1.OffsetResult
-	(*Error)(nil),               // 11: sluice.v1.Error
+	(Isolation)(0),              // 0: sluice.v1.Isolation
+	(OffsetKind)(0),             // 1: sluice.v1.OffsetKind
+	(*FetchRequest)(nil),        // 2: sluice.v1.FetchRequest
+	(*OpenCursor)(nil),          // 3: sluice.v1.OpenCursor
+	(*Credit)(nil),              // 4: sluice.v1.Credit
+	(*FetchResponse)(nil),       // 5: sluice.v1.FetchResponse
+	(*FetchResult)(nil),         // 6: sluice.v1.FetchResult
+	(*AbortedTransaction)(nil),  // 7: sluice.v1.AbortedTransaction
+	(*Truncation)(nil),          // 8: sluice.v1.Truncation
+	(*ListOffsetsRequest)(nil),  // 9: sluice.v1.ListOffsetsRequest
+	(*OffsetQuery)(nil),         // 10: sluice.v1.OffsetQuery
+	(*ListOffsetsResponse)(nil), // 11: sluice.v1.ListOffsetsResponse
+	(*OffsetResult)(nil),        // 12: sluice.v1.OffsetResult
+	(*Error)(nil),               // 13: sluice.v1.Error
 }
 var file_sluice_v1_fetch_proto_depIdxs = []int32{
-	2,  // 0: sluice.v1.FetchRequest.open:type_name -> sluice.v1.OpenCursor
-	3,  // 1: sluice.v1.FetchRequest.credit:type_name -> sluice.v1.Credit
-	5,  // 2: sluice.v1.FetchResponse.results:type_name -> sluice.v1.FetchResult
-	11, // 3: sluice.v1.FetchResult.error:type_name -> sluice.v1.Error
-	6,  // 4: sluice.v1.FetchResult.truncation:type_name -> sluice.v1.Truncation
-	8,  // 5: sluice.v1.ListOffsetsRequest.queries:type_name -> sluice.v1.OffsetQuery
-	0,  // 6: sluice.v1.OffsetQuery.kind:type_name -> sluice.v1.OffsetKind
-	10, // 7: sluice.v1.ListOffsetsResponse.results:type_name -> sluice.v1.OffsetResult
-	11, // 8: sluice.v1.OffsetResult.error:type_name -> sluice.v1.Error
-	9,  // [9:9] is the sub-list for method output_type
-	9,  // [9:9] is the sub-list for method input_type
-	9,  // [9:9] is the sub-list for extension type_name
-	9,  // [9:9] is the sub-list for extension extendee
-	0,  // [0:9] is the sub-list for field type_name
+	3,  // 0: sluice.v1.FetchRequest.open:type_name -> sluice.v1.OpenCursor
+	4,  // 1: sluice.v1.FetchRequest.credit:type_name -> sluice.v1.Credit
+	0,  // 2: sluice.v1.OpenCursor.isolation:type_name -> sluice.v1.Isolation
+	6,  // 3: sluice.v1.FetchResponse.results:type_name -> sluice.v1.FetchResult
+	13, // 4: sluice.v1.FetchResult.error:type_name -> sluice.v1.Error
+	8,  // 5: sluice.v1.FetchResult.truncation:type_name -> sluice.v1.Truncation
+	7,  // 6: sluice.v1.FetchResult.aborted:type_name -> sluice.v1.AbortedTransaction
+	10, // 7: sluice.v1.ListOffsetsRequest.queries:type_name -> sluice.v1.OffsetQuery
+	1,  // 8: sluice.v1.OffsetQuery.kind:type_name -> sluice.v1.OffsetKind
+	0,  // 9: sluice.v1.OffsetQuery.isolation:type_name -> sluice.v1.Isolation
+	12, // 10: sluice.v1.ListOffsetsResponse.results:type_name -> sluice.v1.OffsetResult
+	13, // 11: sluice.v1.OffsetResult.error:type_name -> sluice.v1.Error
+	12, // [12:12] is the sub-list for method output_type
+	12, // [12:12] is the sub-list for method input_type
+	12, // [12:12] is the sub-list for extension type_name
+	12, // [12:12] is the sub-list for extension extendee
+	0,  // [0:12] is the sub-list for field type_name
 }
 
 func init() { file_sluice_v1_fetch_proto_init() }
@@ -878,14 +1037,14 @@ func file_sluice_v1_fetch_proto_init() {
 	}
 	file_sluice_v1_error_proto_init()
 	file_sluice_v1_fetch_proto_msgTypes[1].OneofWrappers = []any{}
-	file_sluice_v1_fetch_proto_msgTypes[7].OneofWrappers = []any{}
+	file_sluice_v1_fetch_proto_msgTypes[8].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_sluice_v1_fetch_proto_rawDesc), len(file_sluice_v1_fetch_proto_rawDesc)),
-			NumEnums:      1,
-			NumMessages:   10,
+			NumEnums:      2,
+			NumMessages:   11,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -890,9 +890,11 @@ type ReadRequest struct {
 	// End the stream at the ends that the partitions have when the call begins, instead of waiting for more.
 	UntilEnd bool `protobuf:"varint,7,opt,name=until_end,json=untilEnd,proto3" json:"until_end,omitempty"`
 	// Give keys and values as text wherever they are valid UTF-8.
-	Text          bool `protobuf:"varint,8,opt,name=text,proto3" json:"text,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Text bool `protobuf:"varint,8,opt,name=text,proto3" json:"text,omitempty"`
+	// Read the records of open and aborted transactions too.
+	ReadUncommitted bool `protobuf:"varint,9,opt,name=read_uncommitted,json=readUncommitted,proto3" json:"read_uncommitted,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *ReadRequest) Reset() {
@@ -990,6 +992,13 @@ func (x *ReadRequest) GetUntilEnd() bool {
 func (x *ReadRequest) GetText() bool {
 	if x != nil {
 		return x.Text
+	}
+	return false
+}
+
+func (x *ReadRequest) GetReadUncommitted() bool {
+	if x != nil {
+		return x.ReadUncommitted
 	}
 	return false
 }
@@ -1116,7 +1125,7 @@ const file_sluice_v1_gateway_proto_rawDesc = "" +
 	"\x06offset\x18\x03 \x01(\x03H\x01R\x06offset\x12&\n" +
 	"\x05error\x18\x04 \x01(\v2\x10.sluice.v1.ErrorR\x05errorB\x14\n" +
 	"\x12partition_presenceB\x11\n" +
-	"\x0foffset_presence\"\xda\x02\n" +
+	"\x0foffset_presence\"\x85\x03\n" +
 	"\vReadRequest\x12\x14\n" +
 	"\x05topic\x18\x01 \x01(\tR\x05topic\x12\x1e\n" +
 	"\n" +
@@ -1127,7 +1136,8 @@ const file_sluice_v1_gateway_proto_rawDesc = "" +
 	"\ftimestamp_ms\x18\x05 \x01(\x03H\x00R\vtimestampMs\x12:\n" +
 	"\x06resume\x18\x06 \x03(\v2\".sluice.v1.ReadRequest.ResumeEntryR\x06resume\x12\x1b\n" +
 	"\tuntil_end\x18\a \x01(\bR\buntilEnd\x12\x12\n" +
-	"\x04text\x18\b \x01(\bR\x04text\x1a9\n" +
+	"\x04text\x18\b \x01(\bR\x04text\x12)\n" +
+	"\x10read_uncommitted\x18\t \x01(\bR\x0freadUncommitted\x1a9\n" +
 	"\vResumeEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\x05R\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01B\a\n" +

@@ -177,9 +177,11 @@ type ProduceRequest struct {
 	// How long to wait for replication before REQUEST_TIMED_OUT. 0 means 30,000; above 300,000 it is cut to that.
 	TimeoutMs int32 `protobuf:"varint,3,opt,name=timeout_ms,json=timeoutMs,proto3" json:"timeout_ms,omitempty"`
 	// At most 4,096. They are appended in this order, and each succeeds or fails on its own.
-	Batches       []*ProduceBatch `protobuf:"bytes,4,rep,name=batches,proto3" json:"batches,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Batches []*ProduceBatch `protobuf:"bytes,4,rep,name=batches,proto3" json:"batches,omitempty"`
+	// Needed if a batch is transactional, and then only with ACKS_ALL. See TransactionService.
+	TransactionalId string `protobuf:"bytes,5,opt,name=transactional_id,json=transactionalId,proto3" json:"transactional_id,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *ProduceRequest) Reset() {
@@ -238,6 +240,13 @@ func (x *ProduceRequest) GetBatches() []*ProduceBatch {
 		return x.Batches
 	}
 	return nil
+}
+
+func (x *ProduceRequest) GetTransactionalId() string {
+	if x != nil {
+		return x.TransactionalId
+	}
+	return ""
 }
 
 // ProduceBatch is one batch for one partition.
@@ -451,14 +460,15 @@ const file_sluice_v1_produce_proto_rawDesc = "" +
 	"\x15NewProducerIDResponse\x12\x1f\n" +
 	"\vproducer_id\x18\x01 \x01(\x03R\n" +
 	"producerId\x12%\n" +
-	"\x0eproducer_epoch\x18\x02 \x01(\x05R\rproducerEpoch\"\xa6\x01\n" +
+	"\x0eproducer_epoch\x18\x02 \x01(\x05R\rproducerEpoch\"\xd1\x01\n" +
 	"\x0eProduceRequest\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\x04R\trequestId\x12#\n" +
 	"\x04acks\x18\x02 \x01(\x0e2\x0f.sluice.v1.AcksR\x04acks\x12\x1d\n" +
 	"\n" +
 	"timeout_ms\x18\x03 \x01(\x05R\ttimeoutMs\x121\n" +
-	"\abatches\x18\x04 \x03(\v2\x17.sluice.v1.ProduceBatchR\abatches\"]\n" +
+	"\abatches\x18\x04 \x03(\v2\x17.sluice.v1.ProduceBatchR\abatches\x12)\n" +
+	"\x10transactional_id\x18\x05 \x01(\tR\x0ftransactionalId\"]\n" +
 	"\fProduceBatch\x12\x19\n" +
 	"\btopic_id\x18\x01 \x01(\fR\atopicId\x12\x1c\n" +
 	"\tpartition\x18\x02 \x01(\x05R\tpartition\x12\x14\n" +
