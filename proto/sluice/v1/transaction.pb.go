@@ -1100,7 +1100,7 @@ var File_sluice_v1_transaction_proto protoreflect.FileDescriptor
 
 const file_sluice_v1_transaction_proto_rawDesc = "" +
 	"\n" +
-	"\x1bsluice/v1/transaction.proto\x12\tsluice.v1\x1a\x15sluice/v1/error.proto\x1a\x15sluice/v1/group.proto\"8\n" +
+	"\x1bsluice/v1/transaction.proto\x12\tsluice.v1\x1a\x15sluice/v1/group.proto\"8\n" +
 	"\x10ProducerIdentity\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x03R\x02id\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x05R\x05epoch\"c\n" +
@@ -1258,7 +1258,6 @@ func file_sluice_v1_transaction_proto_init() {
 	if File_sluice_v1_transaction_proto != nil {
 		return
 	}
-	file_sluice_v1_error_proto_init()
 	file_sluice_v1_group_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
