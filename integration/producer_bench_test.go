@@ -39,7 +39,8 @@ type sender struct {
 }
 
 // BenchmarkProducer runs the SDK beside franz-go, which uses the Kafka protocol, on one cluster. The brokers are
-// processes of their own, so the CPU figure is the client's alone.
+// processes of their own, so the CPU figure is the client's alone. Give it a -count of 3 or more: a cluster's
+// first large run is slow for either client.
 func BenchmarkProducer(b *testing.B) {
 	c := startCluster(b, withControllers(1))
 	for _, w := range workloads {

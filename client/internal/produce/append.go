@@ -178,4 +178,7 @@ func (part *partition) close(b *batch) {
 		part.topic.moveOn()
 	}
 	part.pipeline.pack(b)
+	if part.numbers.ready() && part.trouble == nil {
+		part.numbers.assignAhead(part.queue)
+	}
 }

@@ -36,7 +36,7 @@ type batch struct {
 	waiters *[]Waiter
 	slow    bool // some listener is
 
-	numbered bool // data names a producer and a sequence, and has been lent to gRPC
+	numbered bool // data names a producer and a sequence, and may have been lent to gRPC
 	run      run
 	request  *request // while flying
 	slot     int      // in request

@@ -41,6 +41,21 @@ func (n *numbering) assign(b *batch) {
 	n.next = n.next.Add(b.count)
 }
 
+// assignAhead numbers the end of a queue before its turn, as far as the order is certain. Numbering renews the
+// checksum, which is several times cheaper while a batch is still in the processor's cache.
+func (n *numbering) assignAhead(queue []*batch) {
+	from := len(queue)
+	for from > 0 && (!queue[from-1].numbered || queue[from-1].run != n.run) {
+		from--
+	}
+	for _, b := range queue[from:] {
+		if b.stage != waiting || b.doubt != nil {
+			return
+		}
+		n.assign(b)
+	}
+}
+
 // abandon ends the run in which b leaves a gap. The next epoch also fences b, should it still be on its way.
 func (n *numbering) abandon(b *batch) {
 	switch {
