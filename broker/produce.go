@@ -153,9 +153,6 @@ func admit(now time.Time, config *metadata.TopicConfig, data []byte) (record.Bat
 	if err := batch.Validate(rules); err != nil {
 		return nil, err
 	}
-	if batch.Transactional() {
-		return nil, errcode.New(errcode.InvalidTxnState, "producer %d has no open transaction", batch.ProducerID())
-	}
 	if config.TimestampType == record.LogAppendTime {
 		batch.SetAppendTime(at)
 	}

@@ -27,6 +27,10 @@ type (
 	OffsetQuery = replication.OffsetQuery
 	// OffsetResult is an offset, with the time and the leader epoch of its record where they are known.
 	OffsetResult = storage.Found
+	// Isolation says how a reader treats transactions.
+	Isolation = replication.Isolation
+	// AbortedTxn names a transaction whose records a reader skips.
+	AbortedTxn = storage.AbortedTxn
 	// ProducerState is what a partition remembers of one producer.
 	ProducerState = storage.ProducerState
 )
@@ -39,6 +43,12 @@ const (
 	NewestTimestamp = replication.NewestTimestamp
 )
 
+// The levels of isolation.
+const (
+	ReadUncommitted = replication.ReadUncommitted
+	ReadCommitted   = replication.ReadCommitted
+)
+
 // Read is a request for a partition's committed batches, from the one that holds Offset.
 type Read struct {
 	Partition id.TopicPartition
@@ -48,6 +58,7 @@ type Read struct {
 	MaxBytes    int
 	// AtLeastOne asks for the first batch even if it is larger than MaxBytes.
 	AtLeastOne bool
+	Isolation  Isolation
 }
 
 // Read appends batches to into. It never waits for more: see [Broker.NewWatch].
@@ -56,7 +67,7 @@ func (b *Broker) Read(read Read, into buffer.Chain) (ReadResult, error) {
 	if err != nil {
 		return ReadResult{Batches: into, Next: read.Offset}, err
 	}
-	limit := replication.Limit{Bytes: min(max(read.MaxBytes, 0), MaxReadBytes), AtLeastOne: read.AtLeastOne}
+	limit := replication.Limit{Isolation: read.Isolation, Bytes: min(max(read.MaxBytes, 0), MaxReadBytes), AtLeastOne: read.AtLeastOne}
 	return r.Read(time.Now(), read.LeaderEpoch, read.Offset, limit, into)
 }
 

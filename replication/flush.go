@@ -13,14 +13,30 @@ type flushState struct {
 	running bool
 	// since is when the oldest unsynced write was first seen, if flush.ms is set.
 	since time.Time
+	// The writes that asked for a sync of their own lie between these offsets, unless they have had it.
+	owedFrom, owedTo record.Offset
 }
+
+// oweSync makes the batches between two offsets count as written only once they are synced.
+func (r *Replica) oweSync(from, to record.Offset) {
+	if !r.owesSync() {
+		r.flush.owedFrom = from
+	}
+	r.flush.owedTo = to
+}
+
+func (r *Replica) owesSync() bool { return r.flush.owedTo > 0 && r.log.Synced() < r.flush.owedTo }
 
 // stored returns how far the log counts as written.
 func (r *Replica) stored() record.Offset {
-	if r.config.FlushMessages == 1 {
+	switch {
+	case r.config.FlushMessages == 1:
 		return r.log.Synced()
+	case r.owesSync():
+		return min(max(r.log.Synced(), r.flush.owedFrom), r.log.End())
+	default:
+		return r.log.End()
 	}
-	return r.log.End()
 }
 
 // storedChanged tells the leader, here or elsewhere, how far the log counts as written.
@@ -35,8 +51,8 @@ func (r *Replica) storedChanged() {
 }
 
 func (r *Replica) flushIfDue(now time.Time) {
-	timed := r.config.FlushInterval < math.MaxInt64
-	if r.flush.running || r.config.FlushMessages == math.MaxInt64 && !timed {
+	timed, owed := r.config.FlushInterval < math.MaxInt64, r.owesSync()
+	if r.flush.running || r.config.FlushMessages == math.MaxInt64 && !timed && !owed {
 		return
 	}
 	unsynced := int64(r.log.End() - r.log.Synced())
@@ -48,8 +64,8 @@ func (r *Replica) flushIfDue(now time.Time) {
 		r.flush.since = now
 	}
 	switch {
-	case unsynced >= r.config.FlushMessages || timed && now.Sub(r.flush.since) >= r.config.FlushInterval:
-		r.flush = flushState{running: true}
+	case owed || unsynced >= r.config.FlushMessages || timed && now.Sub(r.flush.since) >= r.config.FlushInterval:
+		r.flush.running, r.flush.since = true, time.Time{}
 		r.set.config.Spawn(r.sync)
 	case timed:
 		r.needTick()

@@ -72,6 +72,10 @@ func (r *Replica) replicate(now time.Time, s *subscription, d *clusterv1.Deliver
 		if err := r.appendToLog(now, batches); err != nil {
 			return err
 		}
+		if after, owed := record.Offset(d.GetAfterOffset()), record.Offset(d.GetSyncOffset()); owed > after {
+			r.oweSync(after, min(owed, r.log.End()))
+		}
+		r.flushIfDue(now)
 	}
 	committed := max(r.log.Committed(), min(record.Offset(d.GetHighWatermark()), r.log.End()))
 	r.log.SetCommitted(committed)
@@ -112,7 +116,7 @@ func (r *Replica) correct(now time.Time, s *subscription, redirect *clusterv1.Re
 	}
 	r.set.config.Logger.Info("moved the end of a log to agree with its leader",
 		"partition", r.String(), "leader", r.meta.Leader, "from", before, "to", r.log.End())
-	r.touched = true
+	r.touched, r.flush.owedTo = true, min(r.flush.owedTo, r.log.End())
 	r.unfollow()
 	r.follow(now)
 	return nil

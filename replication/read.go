@@ -9,9 +9,21 @@ import (
 	"github.com/sluicemq/sluice/storage"
 )
 
-// Limit bounds the size of a read.
+// Isolation says how a reader treats transactions.
+type Isolation int8
+
+// The values are Kafka's.
+const (
+	// ReadUncommitted reads up to the high watermark.
+	ReadUncommitted Isolation = 0
+	// ReadCommitted reads up to the last stable offset, and is told which transactions were aborted.
+	ReadCommitted Isolation = 1
+)
+
+// Limit bounds a read.
 type Limit struct {
-	Bytes int
+	Isolation Isolation
+	Bytes     int
 	// AtLeastOne asks for the first batch however large it is, so that a reader always gets on.
 	AtLeastOne bool
 }
@@ -19,8 +31,18 @@ type Limit struct {
 // Bounds is the part of a leader's log that may be read.
 type Bounds struct {
 	LogStart, HighWatermark record.Offset
+	// LastStable is the first offset of the oldest transaction that has no committed marker, or the high watermark.
+	LastStable record.Offset
 	// Settled is false while a new leader's high watermark may be below one that a client has seen.
 	Settled bool
+}
+
+// End returns the offset below which a reader may read.
+func (b Bounds) End(isolation Isolation) record.Offset {
+	if isolation == ReadCommitted {
+		return b.LastStable
+	}
+	return b.HighWatermark
 }
 
 // ReadResult is committed batches, which the caller releases.
@@ -29,6 +51,9 @@ type ReadResult struct {
 	Batches buffer.Chain
 	// Next is the offset to read from next.
 	Next record.Offset
+	// Aborted lists, for [ReadCommitted], the aborted transactions that reach into the batches. Their records are
+	// among the batches, and the reader skips them.
+	Aborted []storage.AbortedTxn
 }
 
 // Bounds returns what may be read now, if the replica leads in epoch. [record.NoLeaderEpoch] means any.
@@ -42,7 +67,7 @@ func (r *Replica) bounds(epoch record.LeaderEpoch) (Bounds, error) {
 	if err := r.checkLeads(epoch); err != nil {
 		return Bounds{}, err
 	}
-	return Bounds{r.log.Start(), r.leader.HighWatermark(), r.leader.Settled()}, nil
+	return Bounds{r.log.Start(), r.leader.HighWatermark(), r.log.LastStable(), r.leader.Settled()}, nil
 }
 
 // Read appends to into the committed batches from the one that holds from. It never waits for more.
@@ -59,10 +84,14 @@ func (r *Replica) Read(now time.Time, epoch record.LeaderEpoch, from record.Offs
 		return result, errcode.New(errcode.OffsetOutOfRange, "%s holds offsets %d up to %d, not %d",
 			r, bounds.LogStart, bounds.HighWatermark, from)
 	}
-	if from < bounds.HighWatermark {
+	switch {
+	case from >= bounds.End(limit.Isolation):
+	case limit.Isolation == ReadCommitted:
+		err = r.readStable(now, limit, &result)
+	default:
 		result.Batches, result.Next, err = r.readAsLeader(now, from, bounds.HighWatermark, limit, into)
 	}
-	if err == nil && result.Next >= bounds.HighWatermark {
+	if err == nil && result.Next >= bounds.End(limit.Isolation) {
 		r.tail.want()
 	}
 	return result, err
@@ -84,11 +113,41 @@ func (r *Replica) readAsLeader(now time.Time, from, below record.Offset, limit L
 		data.Release()
 		return into, from, err
 	}
+	return chain(into, data), next, nil
+}
+
+// readStable reads on from result.Next, as readAsLeader does, and adds the aborted transactions.
+func (r *Replica) readStable(now time.Time, limit Limit, result *ReadResult) error {
+	from := result.Next
+	if batches, next, found := r.tail.read(from, result.LastStable, limit, result.Batches); found {
+		if aborted, known := r.log.RecentlyAborted(from, next); known {
+			result.Batches, result.Next, result.Aborted = batches, next, aborted
+			return nil
+		}
+		batches[len(result.Batches):].Release()
+	}
+	var data buffer.Slice
+	var next record.Offset
+	var aborted []storage.AbortedTxn
+	below := result.LastStable
+	err := r.offLock(now, func() (err error) {
+		data, next, aborted, err = r.log.ReadStable(from, below, limit.Bytes, limit.AtLeastOne)
+		return err
+	})
+	if err != nil {
+		data.Release()
+		return err
+	}
+	result.Batches, result.Next, result.Aborted = chain(result.Batches, data), next, aborted
+	return nil
+}
+
+func chain(into buffer.Chain, data buffer.Slice) buffer.Chain {
 	if len(data.Data) == 0 {
 		data.Release()
-		return into, next, nil
+		return into
 	}
-	return append(into, data), next, nil
+	return append(into, data)
 }
 
 // offLock runs a leader's read of its log without r.mu.
@@ -117,7 +176,7 @@ type OffsetKind int8
 const (
 	// Earliest is the start of the log.
 	Earliest OffsetKind = iota
-	// Latest is the offset that the next committed record will have.
+	// Latest is the high watermark, or for [ReadCommitted] the last stable offset.
 	Latest
 	// AtTime is the first record whose timestamp is at or after a given time.
 	AtTime
@@ -127,8 +186,9 @@ const (
 
 // OffsetQuery names an offset.
 type OffsetQuery struct {
-	Kind OffsetKind
-	Time record.Timestamp
+	Kind      OffsetKind
+	Time      record.Timestamp
+	Isolation Isolation
 }
 
 // Offset looks an offset up. If no record matches, the result's offset is [record.NoOffset].
@@ -140,24 +200,24 @@ func (r *Replica) Offset(now time.Time, epoch record.LeaderEpoch, q OffsetQuery)
 	if err != nil {
 		return none, err
 	}
-	found, ok := none, false
+	found, ok, end := none, false, bounds.End(q.Isolation)
 	switch q.Kind {
 	case Earliest:
 		found.Offset, found.LeaderEpoch = bounds.LogStart, r.log.EpochAt(bounds.LogStart)
 		return found, nil
 	case Latest:
-		found.Offset, found.LeaderEpoch, ok = bounds.HighWatermark, r.meta.LeaderEpoch, true
-		if bounds.HighWatermark < r.log.End() {
-			found.LeaderEpoch = r.log.EpochAt(bounds.HighWatermark)
+		found.Offset, found.LeaderEpoch, ok = end, r.meta.LeaderEpoch, true
+		if end < r.log.End() {
+			found.LeaderEpoch = r.log.EpochAt(end)
 		}
 	case AtTime:
 		err = r.offLock(now, func() (err error) {
-			found, ok, err = r.log.OffsetForTime(q.Time, bounds.HighWatermark)
+			found, ok, err = r.log.OffsetForTime(q.Time, end)
 			return err
 		})
 	case NewestTimestamp:
 		err = r.offLock(now, func() (err error) {
-			found, ok, err = r.log.MaxTimestamp(bounds.HighWatermark)
+			found, ok, err = r.log.MaxTimestamp(end)
 			return err
 		})
 	}

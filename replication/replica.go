@@ -29,6 +29,7 @@ type Replica struct {
 	leader      *isr.Leader[Waiter]
 	subscribers []*subscriber
 	tail        tail
+	guards      map[record.ProducerID]guard
 
 	// A follower has this.
 	following *subscription
@@ -123,7 +124,7 @@ func (r *Replica) endEpoch() {
 		return
 	}
 	r.leader.End()
-	r.leader, r.subscribers = nil, nil
+	r.leader, r.subscribers, r.guards = nil, nil, nil
 	r.tail.clear()
 	r.notifyWatches()
 }

@@ -69,6 +69,7 @@ type Set struct {
 	// controllerHeard is the stamp from which the controller has promised not to fence this broker.
 	controllerHeard atomic.Int64
 	subscriptions   atomic.Uint64
+	guards          atomic.Uint64
 
 	disk     disk
 	requests requests

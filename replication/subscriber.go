@@ -208,7 +208,7 @@ func (s *subscriber) deliver(now time.Time, out *Outgoing) (size int) {
 		s.told = bounds
 		d := grow(&out.Response.Deliveries)
 		d.Subscription, d.AfterOffset, d.Size = s.number, int64(after), uint32(size)
-		d.HighWatermark, d.StartOffset = int64(bounds.HighWatermark), int64(bounds.LogStart)
+		d.HighWatermark, d.StartOffset, d.SyncOffset = int64(bounds.HighWatermark), int64(bounds.LogStart), int64(r.flush.owedTo)
 	}
 	return size
 }

@@ -7,8 +7,10 @@ import (
 	"github.com/sluicemq/sluice/internal/id"
 )
 
-// Watch tells one reader which of its partitions are worth reading again: those whose high watermark,
-// ISR or role has changed. Add a partition before reading it, and no change is missed. One goroutine at a
+// Watch tells one reader which of its partitions are worth reading again: those whose high watermark (and
+// with it the last stable offset), ISR or role has changed.
+//
+// Add a partition before reading it, and no change is missed. One goroutine at a
 // time may call its methods.
 type Watch struct {
 	set *Set

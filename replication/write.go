@@ -31,6 +31,10 @@ type Write struct {
 	// Internal marks a coordinator's own batch, which has no sequence and is taken only in the leader epoch Epoch.
 	Internal bool
 	Epoch    record.LeaderEpoch
+	// Guard lets a transactional batch be the first of its transaction here. See [Replica.TxnGuard].
+	Guard Guard
+	// Sync makes each replica count the batch as written only once it is synced, whatever the topic's settings.
+	Sync bool
 }
 
 // Written is where a write went. For a repeated batch, that is where its first copy went.
@@ -54,32 +58,53 @@ func (r *Replica) Append(now time.Time, w Write) (Written, error) {
 	if !w.Internal {
 		w.Epoch = record.NoLeaderEpoch
 	}
-	if err := r.checkLeads(w.Epoch); err != nil {
+	if err := r.checkWritable(now, w.Epoch); err != nil {
 		return Written{}, err
 	}
-	if r.isolated(now) {
-		return Written{}, errcode.New(errcode.NotLeaderOrFollower,
-			"broker %d can reach neither the controller nor a follower of %s, so it may have been replaced",
-			r.set.config.Node, r)
-	}
 	first, repeated, err := r.log.CheckSequence(w.Batch)
-	if err != nil && !w.Internal {
+	if err == nil && !repeated && w.Batch.Transactional() {
+		err = r.checkTxn(w)
+	}
+	if err != nil {
 		return Written{}, fmt.Errorf("%s: %w", r, err)
 	}
-	if repeated && !w.Internal {
+	if repeated {
 		r.leader.AwaitCommit(w.Waiter, first.Next, w.Deadline)
 		r.needTick()
 		return Written{first.Base, r.log.Start(), first.Timestamp}, nil
 	}
+	return r.write(now, w)
+}
+
+func (r *Replica) checkWritable(now time.Time, epoch record.LeaderEpoch) error {
+	if err := r.checkLeads(epoch); err != nil {
+		return err
+	}
+	if r.isolated(now) {
+		return errcode.New(errcode.NotLeaderOrFollower,
+			"broker %d can reach neither the controller nor a follower of %s, so it may have been replaced",
+			r.set.config.Node, r)
+	}
+	return nil
+}
+
+// write appends a batch that its producer may write.
+func (r *Replica) write(now time.Time, w Write) (Written, error) {
 	if w.Commit && !r.leader.HasMinimum() {
 		return Written{}, errcode.New(errcode.NotEnoughReplicas, "%s", r.shortfall(r.meta))
 	}
-
 	w.Batch.Stamp(r.log.End(), r.meta.LeaderEpoch)
 	if err := r.appendToLog(now, w.Batch); err != nil {
 		return Written{}, err
 	}
 	end := w.Batch.NextOffset()
+	if w.Sync {
+		r.oweSync(w.Batch.BaseOffset(), end)
+	}
+	r.flushIfDue(now)
+	if w.Batch.Transactional() {
+		delete(r.guards, w.Batch.ProducerID()) // a marker voids it, and any other batch has used it
+	}
 	if len(r.subscribers) > 0 || r.tail.wanted() {
 		r.tail.add(r.set.tailBudget, w.Batch, w.Owner)
 	}
@@ -105,7 +130,6 @@ func (r *Replica) appendToLog(now time.Time, batches []byte) error {
 		return r.failed(now, err)
 	}
 	r.touched = true
-	r.flushIfDue(now)
 	return nil
 }
 

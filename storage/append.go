@@ -90,15 +90,19 @@ func (l *Log) checkAppend(batches []byte) error {
 // its end cannot be written at the size that it should have. The caller holds mu.
 func (l *Log) isFull(s *segment, now record.Timestamp, n int) bool {
 	return s.size > 0 && (s.size+int64(n) > l.config.SegmentBytes ||
-		len(s.index) >= maxIndexEntries ||
+		len(s.index) >= maxIndexEntries || len(s.aborts) >= maxAborts ||
 		s.begun != record.NoTimestamp && int64(now-s.begun) >= l.config.SegmentAge.Milliseconds() ||
 		l.damage != nil && l.damage.latest >= s.base)
 }
 
 // add takes in a batch that is in the active segment's file. The caller holds mu.
 func (l *Log) add(b record.Batch) {
-	l.active().add(b, l.config.IndexInterval)
-	l.history.apply(b)
+	s := l.active()
+	s.add(b, l.config.IndexInterval)
+	if a, aborted := l.history.apply(b); aborted {
+		s.aborts, s.hasAborts = append(s.aborts, a), true
+	}
+	s.stable = l.history.txns.firstOpen(s.end)
 	l.marks.end = b.NextOffset()
 	l.size += int64(b.Size())
 }

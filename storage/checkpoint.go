@@ -21,9 +21,10 @@ type checkpoint struct {
 	history  history
 	begun    record.Timestamp // of the active segment
 	index    index            // likewise
+	aborts   aborts           // likewise
 }
 
-// encode leaves out the index, which can be long and so is added without the log's mutex.
+// encode leaves out the index and the aborts, which can be long and so are added without the log's mutex.
 func (c checkpoint) encode() *encoder {
 	e := newEncoder(checkpointMagic)
 	e.bytes(c.partition.Topic[:])
@@ -58,7 +59,7 @@ func decodeCheckpoint(data []byte) (c checkpoint, err error) {
 	d.check(active.end == c.end && c.rewound >= none && c.rewound <= replace, "it contradicts itself")
 	c.history = decodeHistory(d)
 	get(d, &c.begun)
-	c.index = decodeIndex(d, active)
+	c.index, c.aborts = decodeIndex(d, active), decodeAborts(d)
 	return c, d.finish()
 }
 
@@ -217,12 +218,12 @@ func (l *Log) checkpoint(rewound disposal) error {
 	c := checkpoint{partition: l.partition, marks: l.marks, rewound: rewound, history: l.history}
 	var unsaved []view
 	for _, s := range l.segments {
-		c.segments, c.begun, c.index = append(c.segments, s.extent), s.begun, s.index
+		c.segments, c.begun, c.index, c.aborts = append(c.segments, s.extent), s.begun, s.index, s.aborts
 		v := view{extent: s.extent, segment: s, snapshot: s.snapshot}
 		if s != l.active() {
-			v.index = s.index
+			v.index, v.aborts = s.index, s.aborts
 		}
-		if v.index != nil || v.snapshot != nil {
+		if v.index != nil || v.aborts != nil || v.snapshot != nil {
 			unsaved = append(unsaved, v)
 		}
 	}
@@ -236,6 +237,7 @@ func (l *Log) checkpoint(rewound disposal) error {
 	}
 	if err == nil {
 		c.index.encode(e)
+		c.aborts.encode(e)
 		err = l.save(checkpointFile, e.seal())
 	}
 	if err == nil {
@@ -251,7 +253,7 @@ func (l *Log) checkpoint(rewound disposal) error {
 	return err
 }
 
-// saveSegment moves a segment's snapshot, and its index if it is sealed, from memory to files.
+// saveSegment moves a segment's snapshot, and its index and aborts if it is sealed, from memory to files.
 func (l *Log) saveSegment(v view) error {
 	if v.snapshot != nil {
 		if err := l.save(snapshotSuffix.name(v.base), v.snapshot); err != nil {
@@ -264,6 +266,12 @@ func (l *Log) saveSegment(v view) error {
 			return err
 		}
 		l.update(func() { v.segment.index = nil })
+	}
+	if v.aborts != nil {
+		if err := l.save(abortsSuffix.name(v.base), encodeAbortsFile(v.extent, v.aborts)); err != nil {
+			return err
+		}
+		l.update(func() { v.segment.aborts = nil })
 	}
 	return nil
 }

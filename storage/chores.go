@@ -258,7 +258,7 @@ func (l *Log) isStray(entry vfs.Entry) bool {
 		return temporary || l.damage == nil
 	case kind == segmentSuffix, kind == snapshotSuffix:
 		return temporary || !listed
-	case kind == indexSuffix:
+	case kind == indexSuffix, kind == abortsSuffix:
 		return temporary || !listed || l.segments[i] == l.active()
 	default:
 		return kind == startSuffix && offset != l.marks.start

@@ -22,6 +22,7 @@ type magic string
 const (
 	checkpointMagic magic = "SLCP"
 	indexMagic      magic = "SLIX"
+	abortsMagic     magic = "SLAB"
 	snapshotMagic   magic = "SLSN"
 	damageMagic     magic = "SLDM"
 	cleanMagic      magic = "SLCL"

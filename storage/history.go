@@ -12,22 +12,39 @@ import (
 type history struct {
 	epochs    epochs
 	producers producers
+	txns      transactions
 }
 
-func (h *history) apply(b record.Batch) {
+// apply takes in a batch. If that is a marker which aborts a transaction, it returns which.
+func (h *history) apply(b record.Batch) (_ abort, aborted bool) {
 	if b.LeaderEpoch() > h.epochs.last() {
 		h.epochs = append(h.epochs, epochStart{b.LeaderEpoch(), b.BaseOffset()})
 	}
-	h.producers.apply(b)
+	if b.ProducerID() < 0 {
+		return abort{}, false
+	}
+	if p := h.producers.apply(b); b.Transactional() {
+		return h.applyTxn(p, b)
+	}
+	return abort{}, false
+}
+
+// before returns a copy without the batches that end above offset, and whether that is all that they changed.
+func (h history) before(offset record.Offset) (_ history, exact bool) {
+	ps, exact := h.producers.before(offset)
+	return history{h.epochs.before(offset), ps, transactionsOf(ps, h.txns.ended, offset)}, exact
 }
 
 func (h history) encode(e *encoder) {
 	h.epochs.encode(e)
 	h.producers.encode(e)
+	h.txns.encode(e)
 }
 
 func decodeHistory(d *decoder) history {
-	return history{epochs: decodeEpochs(d), producers: decodeProducers(d)}
+	h := history{epochs: decodeEpochs(d), producers: decodeProducers(d)}
+	h.txns = decodeTransactions(d, h.producers)
+	return h
 }
 
 func encodeSnapshot(base record.Offset, h history) []byte {
@@ -50,9 +67,7 @@ func decodeSnapshot(data []byte, base record.Offset) (history, error) {
 // nearest earlier point whose history is known, unless no producer has written since the offset.
 func (r *reading) historyAt(offset record.Offset) (history, error) {
 	r.log.mu.Lock()
-	h := history{epochs: r.log.history.epochs.before(offset)}
-	var exact bool
-	h.producers, exact = r.log.history.producers.before(offset)
+	h, exact := r.log.history.before(offset)
 	r.log.mu.Unlock()
 	if exact {
 		return h, nil
@@ -62,8 +77,8 @@ func (r *reading) historyAt(offset record.Offset) (history, error) {
 	for err == nil && from < offset {
 		from, err = r.replay(&known, from, offset)
 	}
-	h.producers = known.producers
-	return h, err
+	known.epochs = h.epochs
+	return known, err
 }
 
 // knownHistory finds the latest saved history at or below offset. If even the first segment's snapshot is lost,
@@ -85,8 +100,8 @@ func (r *reading) knownHistory(offset record.Offset, present history) (history, 
 		}
 		first = v.base
 	}
-	remains, _ := present.producers.before(first)
-	return history{present.epochs.before(first), remains}, first, nil
+	remains, _ := present.before(first)
+	return remains, first, nil
 }
 
 func (r *reading) snapshotOf(v view) (h history, found bool, err error) {

@@ -8,62 +8,69 @@ import (
 	"unsafe"
 )
 
-// indexCache holds the indexes of the sealed segments that were read last, up to a number of bytes.
+// indexCache holds the indexes and aborts of the sealed segments that were read last, up to a number of bytes.
 type indexCache struct {
 	limit int
 
-	mu       sync.Mutex
-	used     int
-	order    list.List // of cachedIndex, the one read last in front
-	segments map[*segment]*list.Element
+	mu      sync.Mutex
+	used    int
+	order   list.List // of cachedIndex, the one read last in front
+	entries map[cacheKey]*list.Element
 }
 
-type cachedIndex struct {
+type cacheKey struct {
 	segment *segment
-	index   index
+	kind    suffix
+}
+
+// cachedIndex has an index or aborts, as its kind says.
+type cachedIndex struct {
+	cacheKey
+	index  index
+	aborts aborts
 }
 
 // cachedIndexOverhead is about what the list and the map spend on one index.
 const cachedIndexOverhead = 256
 
 func (c cachedIndex) size() int {
-	return cachedIndexOverhead + cap(c.index)*int(unsafe.Sizeof(indexEntry{}))
+	return cachedIndexOverhead + cap(c.index)*int(unsafe.Sizeof(indexEntry{})) + cap(c.aborts)*int(unsafe.Sizeof(abort{}))
 }
 
-func (c *indexCache) get(s *segment) (index, bool) {
+func (c *indexCache) get(key cacheKey) (cachedIndex, bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	element := c.segments[s]
+	element := c.entries[key]
 	if element == nil {
-		return nil, false
+		return cachedIndex{}, false
 	}
 	c.order.MoveToFront(element)
-	return element.Value.(cachedIndex).index, true
+	return element.Value.(cachedIndex), true
 }
 
-// put keeps the newest index even if it alone is above the limit, or each read would load it again.
-func (c *indexCache) put(s *segment, x index) {
+// put keeps the newest entry even if it alone is above the limit, or each read would load it again.
+func (c *indexCache) put(entry cachedIndex) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.remove(s)
-	entry := cachedIndex{s, x}
-	c.segments[s] = c.order.PushFront(entry)
+	c.remove(entry.cacheKey)
+	c.entries[entry.cacheKey] = c.order.PushFront(entry)
 	c.used += entry.size()
 	for c.used > c.limit && c.order.Len() > 1 {
-		c.remove(c.order.Back().Value.(cachedIndex).segment)
+		c.remove(c.order.Back().Value.(cachedIndex).cacheKey)
 	}
 }
 
 func (c *indexCache) drop(s *segment) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.remove(s)
+	c.remove(cacheKey{s, indexSuffix})
+	c.remove(cacheKey{s, abortsSuffix})
 }
 
-func (c *indexCache) remove(s *segment) {
-	if element := c.segments[s]; element != nil {
+func (c *indexCache) remove(key cacheKey) {
+	if element := c.entries[key]; element != nil {
 		c.used -= c.order.Remove(element).(cachedIndex).size()
-		delete(c.segments, s)
+		delete(c.entries, key)
 	}
 }
 
@@ -72,8 +79,9 @@ func (r *reading) indexOf(v view) (index, error) {
 	if v.index != nil || v.size == 0 {
 		return v.index, nil
 	}
-	if x, ok := r.log.store.indexes.get(v.segment); ok {
-		return x, nil
+	key := cacheKey{v.segment, indexSuffix}
+	if cached, ok := r.log.store.indexes.get(key); ok {
+		return cached.index, nil
 	}
 	x, found, err := r.loadIndex(v)
 	if err == nil && !found {
@@ -82,7 +90,7 @@ func (r *reading) indexOf(v view) (index, error) {
 	if err != nil {
 		return nil, err
 	}
-	r.log.store.indexes.put(v.segment, x)
+	r.log.store.indexes.put(cachedIndex{cacheKey: key, index: x})
 	return x, nil
 }
 

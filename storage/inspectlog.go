@@ -120,6 +120,12 @@ func (l *inspectedLog) inform(c *cursor) error {
 			c.entries = l.saved.index
 			return nil
 		}
+		if x.hasAborts && l.thorough {
+			path := filepath.Join(l.folder, abortsSuffix.name(x.base))
+			if _, err := l.load(path, func(data []byte) error { return second(decodeAbortsFile(data, x)) }); err != nil {
+				return err
+			}
+		}
 		found, err := l.load(filepath.Join(l.folder, indexSuffix.name(x.base)), func(data []byte) (err error) {
 			c.entries, err = decodeIndexFile(data, x)
 			return err

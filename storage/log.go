@@ -163,6 +163,7 @@ func (l *Log) SetCommitted(offset record.Offset) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.marks.committed = min(offset, l.marks.end)
+	l.history.txns.settle(l.marks.committed)
 }
 
 // Size returns the bytes in the log's segments.
@@ -192,21 +193,6 @@ func (l *Log) EndOfEpoch(epoch record.LeaderEpoch) (found record.LeaderEpoch, en
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.history.epochs.endOf(epoch, l.marks.end)
-}
-
-// CheckSequence says whether a leader may append a batch. One that repeats any of its producer's last
-// [RememberedBatches] is a duplicate. A producer that the log does not know may begin at any sequence.
-func (l *Log) CheckSequence(b record.Batch) (dup Duplicate, isDup bool, err error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.history.producers.check(b)
-}
-
-// Producers returns the idempotent producers that the log remembers, by id.
-func (l *Log) Producers() []ProducerState {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.history.producers.states()
 }
 
 // CloseFiles closes the log's files that are not in use. It syncs nothing and loses nothing: they are opened

@@ -109,6 +109,7 @@ func (m model) checkProducers(l *storage.Log, _ *rand.Rand) error {
 		want = append(want, storage.ProducerState{
 			ID: producer, Epoch: last.ProducerEpoch(), LastSequence: last.LastSequence(),
 			LastOffset: last.LastOffset(), LastTimestamp: last.MaxTimestamp(),
+			CoordinatorEpoch: record.NoLeaderEpoch, TxnFirst: record.NoOffset, TxnBegan: record.NoTimestamp,
 		})
 		for i, b := range batches {
 			dup, isDup, _ := l.CheckSequence(b)

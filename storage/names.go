@@ -32,6 +32,7 @@ type suffix string
 const (
 	segmentSuffix  suffix = ".log"
 	indexSuffix    suffix = ".index"
+	abortsSuffix   suffix = ".aborts"
 	snapshotSuffix suffix = ".snapshot"
 	startSuffix    suffix = ".start"
 )

@@ -149,6 +149,11 @@ func (r *reading) scrubSavedFiles(v view) error {
 			return err
 		}
 	}
+	if v.aborts == nil && v.hasAborts {
+		if _, err := r.loadAborts(v); err != nil {
+			return err
+		}
+	}
 	if _, found, err := r.snapshotOf(v); found || err != nil {
 		return err
 	}

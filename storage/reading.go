@@ -31,6 +31,7 @@ type view struct {
 	segment  *segment
 	file     *cachedFile
 	index    index
+	aborts   aborts
 	snapshot []byte
 }
 
@@ -83,7 +84,7 @@ func (r *reading) segmentAt(offset record.Offset) (view, bool) {
 	}
 	s := r.log.segments[i]
 	r.epochs = r.log.history.epochs
-	return view{s.extent, s, s.file, s.index, s.snapshot}, true
+	return view{s.extent, s, s.file, s.index, s.aborts, s.snapshot}, true
 }
 
 // openCursor returns a cursor at the beginning of a segment, with no index.

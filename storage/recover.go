@@ -96,7 +96,7 @@ func (r *recovery) loadState() error {
 	for i, x := range c.segments {
 		s := &segment{extent: x, file: r.store.files.file(r.path(segmentSuffix.name(x.base)))}
 		if i == len(c.segments)-1 {
-			s.begun, s.index = c.begun, c.index
+			s.begun, s.index, s.aborts = c.begun, c.index, c.aborts
 		}
 		// The last is deleted only if a file follows it.
 		if x.end > c.start || i == len(c.segments)-1 && (len(r.files) == 0 || r.files[0].base <= x.base || c.rewound != none) {

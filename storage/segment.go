@@ -8,10 +8,13 @@ type extent struct {
 	size      int64
 	newest    record.Timestamp
 	skips     bool // some offsets between base and end belong to no batch
+	hasAborts bool
+	// stable is where the oldest transaction began that was still open after the segment, or end.
+	stable record.Offset
 }
 
 func emptyExtent(base record.Offset) extent {
-	return extent{base: base, end: base, newest: record.NoTimestamp}
+	return extent{base: base, end: base, newest: record.NoTimestamp, stable: base}
 }
 
 func (x *extent) grow(b record.Batch) {
@@ -27,6 +30,8 @@ func (x extent) encode(e *encoder) {
 	put(e, x.size)
 	put(e, x.newest)
 	e.flag(x.skips)
+	e.flag(x.hasAborts)
+	put(e, x.stable)
 }
 
 func decodeExtent(d *decoder) (x extent) {
@@ -35,6 +40,8 @@ func decodeExtent(d *decoder) (x extent) {
 	get(d, &x.size)
 	get(d, &x.newest)
 	x.skips = d.flag()
+	x.hasAborts = d.flag()
+	get(d, &x.stable)
 	d.check(x.base >= 0 && x.end >= x.base && x.size >= 0 && (x.size == 0) == (x.end == x.base), "a segment's bounds make no sense")
 	return x
 }
@@ -47,8 +54,9 @@ type segment struct {
 	file  *cachedFile
 	begun record.Timestamp // by the broker's clock, at the first append that this log knows of
 
-	// These stay in memory until a checkpoint has saved them. The active segment always has its index.
+	// These stay in memory until a checkpoint has saved them. The active segment always has the first two.
 	index    index
+	aborts   aborts
 	snapshot []byte
 }
 

@@ -68,7 +68,7 @@ func Open(fs vfs.FS, dir string, o Options) (*Store, error) {
 	s := &Store{
 		fs: fs, root: filepath.Join(dir, logsFolder), logger: logger, parallel: o.Parallel,
 		files:   fileCache{fs: fs, logger: logger, limit: cmp.Or(o.MaxOpenFiles, defaultMaxOpenFiles)},
-		indexes: indexCache{limit: cmp.Or(o.MaxIndexBytes, defaultMaxIndexBytes), segments: map[*segment]*list.Element{}},
+		indexes: indexCache{limit: cmp.Or(o.MaxIndexBytes, defaultMaxIndexBytes), entries: map[cacheKey]*list.Element{}},
 		logs:    map[id.TopicPartition]*Log{}, unswept: map[id.Topic]bool{},
 	}
 	if err := s.open(); err != nil {

@@ -113,17 +113,31 @@ func (l *Log) cut(to record.Offset) error {
 	if err != nil {
 		return r.conclude(err)
 	}
+	as, err := r.abortsBefore(v, end)
+	if err != nil {
+		return r.conclude(err)
+	}
+	at.before.hasAborts, at.before.stable = len(as) > 0, h.txns.firstOpen(end)
 	return l.rewind(end, func() []*segment {
 		i := l.segmentFor(v.base)
 		old, dropped := l.segments[i], l.segments[i:]
 		l.segments = append(l.segments[:i:i], &segment{
-			extent: at.before, file: l.store.files.file(old.file.path), begun: old.begun, index: at.index, snapshot: old.snapshot,
+			extent: at.before, file: l.store.files.file(old.file.path), begun: old.begun,
+			index: at.index, aborts: as, snapshot: old.snapshot,
 		})
 		l.history = h
 		l.marks = marks{start: min(l.marks.start, end), end: end, committed: min(l.marks.committed, end)}
 		l.synced = min(l.synced, end)
 		return dropped
 	})
+}
+
+// abortsBefore reads nothing from end on, where the segment may be damaged.
+func (r *reading) abortsBefore(v view, end record.Offset) (aborts, error) {
+	if v.aborts == nil {
+		return r.replayAborts(v, end)
+	}
+	return append(aborts(nil), v.aborts[:len(v.aborts)-len(v.aborts.from(end))]...), nil
 }
 
 // restart drops every segment, and begins again at an origin. The caller holds writing.

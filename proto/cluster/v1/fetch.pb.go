@@ -184,8 +184,10 @@ type Subscribe struct {
 	EndOffset int64 `protobuf:"varint,5,opt,name=end_offset,json=endOffset,proto3" json:"end_offset,omitempty"`
 	LastEpoch int32 `protobuf:"varint,6,opt,name=last_epoch,json=lastEpoch,proto3" json:"last_epoch,omitempty"`
 	// As in Progress.
-	StoredOffset  int64 `protobuf:"varint,7,opt,name=stored_offset,json=storedOffset,proto3" json:"stored_offset,omitempty"`
-	StartOffset   int64 `protobuf:"varint,8,opt,name=start_offset,json=startOffset,proto3" json:"start_offset,omitempty"`
+	StoredOffset int64 `protobuf:"varint,7,opt,name=stored_offset,json=storedOffset,proto3" json:"stored_offset,omitempty"`
+	StartOffset  int64 `protobuf:"varint,8,opt,name=start_offset,json=startOffset,proto3" json:"start_offset,omitempty"`
+	// Below this offset the follower's log may lack tombstones and markers; see storage.Log.Purged.
+	PurgedOffset  int64 `protobuf:"varint,9,opt,name=purged_offset,json=purgedOffset,proto3" json:"purged_offset,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -272,6 +274,13 @@ func (x *Subscribe) GetStoredOffset() int64 {
 func (x *Subscribe) GetStartOffset() int64 {
 	if x != nil {
 		return x.StartOffset
+	}
+	return 0
+}
+
+func (x *Subscribe) GetPurgedOffset() int64 {
+	if x != nil {
+		return x.PurgedOffset
 	}
 	return 0
 }
@@ -410,6 +419,10 @@ type Delivery struct {
 	Size          uint32 `protobuf:"varint,3,opt,name=size,proto3" json:"size,omitempty"`
 	HighWatermark int64  `protobuf:"varint,4,opt,name=high_watermark,json=highWatermark,proto3" json:"high_watermark,omitempty"`
 	StartOffset   int64  `protobuf:"varint,5,opt,name=start_offset,json=startOffset,proto3" json:"start_offset,omitempty"`
+	// Batches below this offset count as stored only once they are synced, whatever the topic's settings.
+	SyncOffset int64 `protobuf:"varint,6,opt,name=sync_offset,json=syncOffset,proto3" json:"sync_offset,omitempty"`
+	// Every assigned replica of a compacted topic has the committed batches below this offset.
+	PassedOffset  int64 `protobuf:"varint,7,opt,name=passed_offset,json=passedOffset,proto3" json:"passed_offset,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -475,6 +488,20 @@ func (x *Delivery) GetHighWatermark() int64 {
 func (x *Delivery) GetStartOffset() int64 {
 	if x != nil {
 		return x.StartOffset
+	}
+	return 0
+}
+
+func (x *Delivery) GetSyncOffset() int64 {
+	if x != nil {
+		return x.SyncOffset
+	}
+	return 0
+}
+
+func (x *Delivery) GetPassedOffset() int64 {
+	if x != nil {
+		return x.PassedOffset
 	}
 	return 0
 }
@@ -644,7 +671,7 @@ const file_cluster_v1_fetch_proto_rawDesc = "" +
 	"\fbroker_epoch\x18\x02 \x01(\x03R\vbrokerEpoch\x12\x16\n" +
 	"\x06leader\x18\x03 \x01(\x05R\x06leader\x12\x1d\n" +
 	"\n" +
-	"cluster_id\x18\x04 \x01(\fR\tclusterId\"\x91\x02\n" +
+	"cluster_id\x18\x04 \x01(\fR\tclusterId\"\xb6\x02\n" +
 	"\tSubscribe\x12\"\n" +
 	"\fsubscription\x18\x01 \x01(\x04R\fsubscription\x12\x19\n" +
 	"\btopic_id\x18\x02 \x01(\fR\atopicId\x12\x1c\n" +
@@ -655,7 +682,8 @@ const file_cluster_v1_fetch_proto_rawDesc = "" +
 	"\n" +
 	"last_epoch\x18\x06 \x01(\x05R\tlastEpoch\x12#\n" +
 	"\rstored_offset\x18\a \x01(\x03R\fstoredOffset\x12!\n" +
-	"\fstart_offset\x18\b \x01(\x03R\vstartOffset\"v\n" +
+	"\fstart_offset\x18\b \x01(\x03R\vstartOffset\x12#\n" +
+	"\rpurged_offset\x18\t \x01(\x03R\fpurgedOffset\"v\n" +
 	"\bProgress\x12\"\n" +
 	"\fsubscription\x18\x01 \x01(\x04R\fsubscription\x12#\n" +
 	"\rstored_offset\x18\x02 \x01(\x03R\fstoredOffset\x12!\n" +
@@ -665,13 +693,16 @@ const file_cluster_v1_fetch_proto_rawDesc = "" +
 	"deliveries\x18\x01 \x03(\v2\x14.cluster.v1.DeliveryR\n" +
 	"deliveries\x122\n" +
 	"\tredirects\x18\x02 \x03(\v2\x14.cluster.v1.RedirectR\tredirects\x12\x12\n" +
-	"\x04ping\x18\x03 \x01(\x03R\x04ping\"\xaf\x01\n" +
+	"\x04ping\x18\x03 \x01(\x03R\x04ping\"\xf5\x01\n" +
 	"\bDelivery\x12\"\n" +
 	"\fsubscription\x18\x01 \x01(\x04R\fsubscription\x12!\n" +
 	"\fafter_offset\x18\x02 \x01(\x03R\vafterOffset\x12\x12\n" +
 	"\x04size\x18\x03 \x01(\rR\x04size\x12%\n" +
 	"\x0ehigh_watermark\x18\x04 \x01(\x03R\rhighWatermark\x12!\n" +
-	"\fstart_offset\x18\x05 \x01(\x03R\vstartOffset\"\x90\x01\n" +
+	"\fstart_offset\x18\x05 \x01(\x03R\vstartOffset\x12\x1f\n" +
+	"\vsync_offset\x18\x06 \x01(\x03R\n" +
+	"syncOffset\x12#\n" +
+	"\rpassed_offset\x18\a \x01(\x03R\fpassedOffset\"\x90\x01\n" +
 	"\bRedirect\x12\"\n" +
 	"\fsubscription\x18\x01 \x01(\x04R\fsubscription\x128\n" +
 	"\n" +
