@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sluicemq/sluice/internal/config"
+	"github.com/sluicemq/sluice/internal/faults"
 	"github.com/sluicemq/sluice/internal/id"
 	"github.com/sluicemq/sluice/internal/node"
 )
@@ -40,7 +41,10 @@ func newControllerCommand() *cobra.Command {
 
 // newRunCommand returns the command that runs one node. The user reaches it by typing invocation.
 func newRunCommand(role id.Role, name, invocation string) *cobra.Command {
-	var files, flags []string
+	var (
+		files, flags []string
+		supervisor   int
+	)
 	cmd := &cobra.Command{
 		Use:   name,
 		Short: fmt.Sprintf("Run one %s until SIGINT or SIGTERM", role),
@@ -62,11 +66,20 @@ Settings come from the defaults, then --config, then %s* variables
 			if err != nil {
 				return usageError{err}
 			}
-			return node.Run(cmd.Context(), settings, cmd.ErrOrStderr())
+			var hooks *faults.Hooks
+			if cmd.Flags().Changed(faults.Flag) {
+				if hooks, err = faults.Attach(supervisor); err != nil {
+					return usageError{err}
+				}
+				defer hooks.Close()
+			}
+			return node.Run(cmd.Context(), settings, hooks, cmd.ErrOrStderr())
 		},
 	}
 	cmd.Flags().StringArrayVar(&files, "config", nil, "read settings from a YAML or .properties `FILE`")
 	addNodeSettingsFlag(cmd, &flags, role)
+	cmd.Flags().IntVar(&supervisor, faults.Flag, 0, "the descriptor over which a supervisor injects faults")
+	cmd.Flags().Lookup(faults.Flag).Hidden = true
 	return cmd
 }
 

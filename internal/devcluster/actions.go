@@ -48,10 +48,7 @@ func (c *Cluster) Stop(ctx context.Context, node id.Node) error {
 
 // Pause sends SIGSTOP, and returns once the process stands still.
 func (c *Cluster) Pause(_ context.Context, node id.Node) error {
-	return c.suspend(node, Paused, func(p *process) {
-		p.signal(syscall.SIGSTOP)
-		awaitPause(p.cmd.Process.Pid)
-	})
+	return c.suspend(node, Paused, (*process).standStill)
 }
 
 // Resume sends SIGCONT.
@@ -112,7 +109,7 @@ func (c *Cluster) ensureProcess(node id.Node) (p *process, fresh bool, err error
 	case n.State == Running:
 		return c.processes[node], false, nil
 	default:
-		if p, err = spawn(c.binary, c.arguments(place, n.Dir), place, n, c.noteEnd); err != nil {
+		if p, err = spawn(c.binary, c.arguments(place, n.Dir), c.plan(n), place, n, c.noteEnd); err != nil {
 			return nil, false, err
 		}
 		c.processes[node] = p

@@ -34,6 +34,9 @@ type Options struct {
 	FreePorts bool
 	// Settings go to every node whose role has them.
 	Settings map[string]string
+	// Faults puts hooks in the nodes' disks, which Disk and PowerOff need and which slow writes down. Every other
+	// fault works without.
+	Faults bool
 	// Changed, if set, is told of each change of a node's state between Start and Close. It must not call the
 	// cluster.
 	Changed func(Node)
@@ -44,6 +47,7 @@ type Cluster struct {
 	dir, binary string
 	layout      layout
 	settings    []config.Assignment
+	diskHooks   bool
 	changed     func(Node)
 	held        []io.Closer // the folder's lock, and the claims on the ports
 	control     *controlSocket
@@ -51,6 +55,8 @@ type Cluster struct {
 
 	mu        sync.Mutex
 	processes map[id.Node]*process // the latest of each node
+	links     map[Link]Flow        // those with a fault
+	disks     map[id.Node]DiskFault
 	phase     phase
 }
 
@@ -64,7 +70,10 @@ const (
 
 // Start starts every node, and returns once the cluster takes writes. The context bounds only the start.
 func Start(ctx context.Context, options Options) (*Cluster, error) {
-	c := &Cluster{changed: options.Changed, processes: map[id.Node]*process{}}
+	c := &Cluster{
+		diskHooks: options.Faults, changed: options.Changed,
+		processes: map[id.Node]*process{}, links: map[Link]Flow{}, disks: map[id.Node]DiskFault{},
+	}
 	if err := c.prepare(ctx, options); err != nil {
 		c.release()
 		return nil, err
@@ -115,6 +124,11 @@ func (c *Cluster) prepare(ctx context.Context, options Options) (err error) {
 	if err := ports.assign(ctx, c.layout.Nodes, options.FreePorts); err != nil {
 		return err
 	}
+	for _, n := range c.Nodes() { // notes of an earlier run may be of other files, if the folder was copied
+		if err := os.RemoveAll(n.unsynced()); err != nil {
+			return err
+		}
+	}
 	c.settings = sharedSettings(c.layout, options.Settings)
 	return c.layout.save(c.dir)
 }
@@ -155,8 +169,8 @@ func (c *Cluster) startAll(ctx context.Context) (err error) {
 // Dir is the absolute path of the cluster's folder.
 func (c *Cluster) Dir() string { return c.dir }
 
-// Close stops the nodes with SIGTERM, brokers first, and frees the folder. It reports the nodes that did not
-// end well.
+// Close heals every fault, stops the nodes with SIGTERM, brokers first, and frees the folder. It reports the nodes
+// that did not end well.
 func (c *Cluster) Close() error {
 	var errs []error
 	c.closed.Do(func() {
@@ -167,6 +181,7 @@ func (c *Cluster) Close() error {
 		if c.control != nil {
 			c.control.close()
 		}
+		errs = append(errs, c.replan(context.Background(), func() { clear(c.links); clear(c.disks) }))
 		for _, n := range c.Nodes() { // a paused controller would hold up the brokers
 			if n.State == Paused {
 				errs = append(errs, c.Resume(context.Background(), n.ID))

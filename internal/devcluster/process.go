@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/sluicemq/sluice/internal/config"
+	"github.com/sluicemq/sluice/internal/faults"
 )
 
 const (
@@ -34,6 +35,7 @@ type process struct {
 	place     place
 	node      Node // as it was before this run: for its name, addresses and paths
 	cmd       *exec.Cmd
+	faults    *faults.Remote
 	logOffset int64         // where this run's output begins
 	ended     chan struct{} // closed once the process is reaped and noted as down
 	// suspending orders pauses and resumptions, since a pause waits for a state that a resumption ends.
@@ -43,13 +45,20 @@ type process struct {
 }
 
 // spawn starts a process whose output goes to the node's log, and calls ended once it has been reaped.
-func spawn(binary string, arguments []string, place place, node Node, ended func(*process)) (*process, error) {
+func spawn(binary string, arguments []string, plan faults.Plan, place place, node Node, ended func(*process)) (*process, error) {
 	log, err := os.OpenFile(node.Log, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o644)
 	if err != nil {
 		return nil, fmt.Errorf("cannot start %s: %w", node, err)
 	}
 	defer log.Close()
-	p := &process{place: place, node: node, cmd: exec.Command(binary, arguments...), ended: make(chan struct{})}
+	remote, line, err := faults.NewRemote(plan)
+	if err != nil {
+		return nil, fmt.Errorf("cannot start %s: %w", node, err)
+	}
+	defer line.Close()
+	p := &process{place: place, node: node, faults: remote, ended: make(chan struct{})}
+	p.cmd = exec.Command(binary, append(arguments, "--"+faults.Flag+"=3")...) // the first of ExtraFiles
+	p.cmd.ExtraFiles = []*os.File{line}
 	p.logOffset, _ = log.Seek(0, io.SeekEnd)
 	p.cmd.Stdout, p.cmd.Stderr, p.cmd.SysProcAttr = log, log, childAttributes()
 	// A variable would reach both roles, and one of them may not have the setting.
@@ -60,6 +69,7 @@ func spawn(binary string, arguments []string, place place, node Node, ended func
 		// Linux sends the parent-death signal when the thread that started the child ends, so keep that thread.
 		runtime.LockOSThread()
 		defer runtime.UnlockOSThread()
+		defer remote.Close()
 		err := p.cmd.Start()
 		started <- err
 		if err == nil {
@@ -75,6 +85,21 @@ func spawn(binary string, arguments []string, place place, node Node, ended func
 
 // signal does nothing once the process has been reaped, so it cannot reach a later owner of the pid.
 func (p *process) signal(signal syscall.Signal) { _ = p.cmd.Process.Signal(signal) }
+
+// standStill sends SIGSTOP, and waits for it to take effect. The caller holds suspending.
+func (p *process) standStill() {
+	p.signal(syscall.SIGSTOP)
+	awaitPause(p.cmd.Process.Pid)
+}
+
+// freeze stops a process that is about to be killed, and so notes no change of state.
+func (p *process) freeze() {
+	p.suspending.Lock()
+	defer p.suspending.Unlock()
+	if !p.hasEnded() {
+		p.standStill()
+	}
+}
 
 func (p *process) hasEnded() bool {
 	select {

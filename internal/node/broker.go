@@ -11,7 +11,6 @@ import (
 	kafkaapi "github.com/sluicemq/sluice/api/kafka"
 	"github.com/sluicemq/sluice/broker"
 	"github.com/sluicemq/sluice/internal/config"
-	"github.com/sluicemq/sluice/internal/vfs"
 )
 
 // flushTimeout is how long clients have to take their last replies, once the hand-over is done.
@@ -62,7 +61,7 @@ func (p *process) runBroker(ctx context.Context, doors *doors) error {
 func (p *process) brokerConfig() broker.Config {
 	s, advertised := p.settings, p.ports.advertised
 	c := broker.Config{
-		Node: s.ID, FS: vfs.OS{}, Dir: p.dir, Network: p.ports.network, Gossip: p.gossip, Logger: p.logger,
+		Node: s.ID, FS: p.fs, Dir: p.dir, Network: p.ports.network, Gossip: p.gossip, Logger: p.logger,
 		PeerAddress:         advertised[config.Peer],
 		GRPCAddress:         advertised[config.GRPC],
 		KafkaAddress:        advertised[config.Kafka],

@@ -16,6 +16,7 @@ import (
 	httpapi "github.com/sluicemq/sluice/api/http"
 	"github.com/sluicemq/sluice/internal/config"
 	"github.com/sluicemq/sluice/internal/datadir"
+	"github.com/sluicemq/sluice/internal/faults"
 	"github.com/sluicemq/sluice/internal/id"
 	"github.com/sluicemq/sluice/internal/vfs"
 	"github.com/sluicemq/sluice/membership"
@@ -35,6 +36,8 @@ var (
 type process struct {
 	settings *config.Node
 	logger   *slog.Logger
+	hooks    *faults.Hooks // nil in an ordinary node
+	fs       vfs.FS
 	ports    *ports
 	dir      *datadir.Dir
 	gossip   *membership.Gossip
@@ -43,13 +46,26 @@ type process struct {
 
 // Run runs a node until ctx ends, and then returns nil once it has shut down cleanly. Messages go to output.
 // After an error the process must exit, because parts of the node may still be running.
-func Run(ctx context.Context, settings *config.Node, output io.Writer) error {
-	p := &process{settings: settings, logger: newLogger(settings, output)}
+//
+// hooks is nil unless a supervisor started the process. Such a node also stops when its supervisor has gone.
+func Run(ctx context.Context, settings *config.Node, hooks *faults.Hooks, output io.Writer) (err error) {
+	p := &process{settings: settings, hooks: hooks, fs: vfs.OS{}, logger: newLogger(settings, output)}
+	var orphaned <-chan struct{}
+	if hooks != nil {
+		orphaned = hooks.Gone()
+		if p.fs, err = hooks.FS(); err != nil {
+			return err
+		}
+	}
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
 	ended := make(chan error, 1)
 	go func() { ended <- p.run(ctx) }()
 	select {
 	case err := <-ended:
 		return err
+	case <-orphaned:
+		stop()
 	case <-ctx.Done():
 	}
 	select {
@@ -63,11 +79,11 @@ func Run(ctx context.Context, settings *config.Node, output io.Writer) error {
 
 func (p *process) run(ctx context.Context) (err error) {
 	settings := p.settings
-	if p.ports, err = bind(settings, p.logger); err != nil {
+	if p.ports, err = bind(settings, p.hooks, p.logger); err != nil {
 		return err
 	}
 	defer p.ports.close()
-	if p.dir, err = datadir.Open(vfs.OS{}, settings.Dir, settings.Role, settings.ID); err != nil {
+	if p.dir, err = datadir.Open(p.fs, settings.Dir, settings.Role, settings.ID); err != nil {
 		return err
 	}
 	defer p.dir.Close()

@@ -11,6 +11,7 @@ import (
 	"sync"
 
 	"github.com/sluicemq/sluice/internal/config"
+	"github.com/sluicemq/sluice/internal/faults"
 	"github.com/sluicemq/sluice/internal/peer"
 )
 
@@ -23,10 +24,10 @@ type ports struct {
 }
 
 // bind binds all of the node's listeners, or none.
-func bind(settings *config.Node, logger *slog.Logger) (*ports, error) {
+func bind(settings *config.Node, hooks *faults.Hooks, logger *slog.Logger) (*ports, error) {
 	p := &ports{sockets: map[config.Listener]net.Listener{}, bound: config.Addresses{}, advertised: config.Addresses{}}
 	for _, name := range config.ListenersOf(settings.Role) {
-		addr, err := p.listen(name, settings, logger)
+		addr, err := p.listen(name, settings, hooks, logger)
 		if err == nil {
 			p.bound[name] = addr.String()
 			p.advertised[name], err = advertise(settings.Advertised[name], settings.Listeners[name], addr)
@@ -40,11 +41,14 @@ func bind(settings *config.Node, logger *slog.Logger) (*ports, error) {
 	return p, nil
 }
 
-func (p *ports) listen(name config.Listener, settings *config.Node, logger *slog.Logger) (_ net.Addr, err error) {
+func (p *ports) listen(name config.Listener, settings *config.Node, hooks *faults.Hooks, logger *slog.Logger) (_ net.Addr, err error) {
 	address := settings.Listeners[name]
 	if name == config.Peer {
-		p.network, err = peer.Listen(peer.Config{Node: settings.ID, ClusterName: settings.ClusterName, Address: address, Logger: logger})
-		if err != nil {
+		options := peer.Config{Node: settings.ID, ClusterName: settings.ClusterName, Address: address, Logger: logger}
+		if hooks != nil {
+			options.Intercept, options.BeforeDial = hooks.Intercept, hooks.BeforeDial
+		}
+		if p.network, err = peer.Listen(options); err != nil {
 			return nil, err
 		}
 		return p.network.Addr(), nil

@@ -54,6 +54,11 @@ func (n *Network) Refuses(ctx context.Context, address string) bool {
 
 // greet connects and exchanges preambles.
 func (n *Network) greet(ctx context.Context, protocol Protocol, address string) (net.Conn, preamble, error) {
+	if before := n.config.BeforeDial; before != nil {
+		if err := before(ctx, address); err != nil {
+			return nil, preamble{}, fmt.Errorf("dial tcp %s: %w", address, err)
+		}
+	}
 	conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
 	if err != nil {
 		return nil, preamble{}, err

@@ -40,6 +40,8 @@ type Config struct {
 	// Intercept, if set, is given each connection, dialled or accepted, once both ends are known. What it
 	// returns is used in the connection's place. If it is nil, users get the bare *net.TCPConn.
 	Intercept func(Link, net.Conn) net.Conn
+	// BeforeDial, if set, is called before each attempt to connect, probes included. It may block until ctx ends.
+	BeforeDial func(ctx context.Context, address string) error
 }
 
 // Link names the two ends of a connection and what it carries.

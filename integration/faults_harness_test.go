@@ -1,0 +1,71 @@
+package integration
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/sluicemq/sluice/client"
+	"github.com/sluicemq/sluice/internal/devcluster"
+	"github.com/sluicemq/sluice/internal/id"
+)
+
+// withDiskHooks allows disk faults and power cuts.
+func withDiskHooks() clusterOption { return func(o *devcluster.Options) { o.Faults = true } }
+
+// withShortSilence has silence noticed soon. A starved machine may then fence a healthy broker, which tests that
+// use it must allow for.
+func withShortSilence() clusterOption {
+	return func(o *devcluster.Options) {
+		o.Settings["broker.session.timeout.ms"] = "1500"
+		o.Settings["replica.lag.time.max.ms"] = "1500"
+	}
+}
+
+// withoutRebalancing keeps leaders where faults have put them.
+func withoutRebalancing() clusterOption { return withSetting("auto.leader.rebalance.enable", "false") }
+
+// cut silences both ways the links between a node and each of the others.
+func (c *cluster) cut(node id.Node, others ...id.Node) {
+	c.t.Helper()
+	c.t.Log("cut", node, others)
+	var links []devcluster.Link
+	for _, other := range others {
+		links = append(links, devcluster.Link{From: node, To: other}, devcluster.Link{From: other, To: node})
+	}
+	must(c.t, c.SetLinks(testContext(c.t), devcluster.Flow{Cut: true}, links...))
+}
+
+func (c *cluster) heal() { c.t.Helper(); c.t.Log("heal"); must(c.t, c.Heal(testContext(c.t))) }
+
+func (c *cluster) disk(fault devcluster.DiskFault, nodes ...id.Node) {
+	c.t.Helper()
+	c.t.Logf("disk %+v", fault)
+	c.act("disk", func(ctx context.Context, node id.Node) error { return c.Disk(ctx, node, fault) }, nodes)
+}
+
+func (c *cluster) healDisk(nodes ...id.Node) { c.t.Helper(); c.act("heal disk", c.HealDisk, nodes) }
+func (c *cluster) wipe(nodes ...id.Node)     { c.t.Helper(); c.act("wipe", c.Wipe, nodes) }
+
+func (c *cluster) powerOff(nodes ...id.Node) {
+	c.t.Helper()
+	c.t.Log("power off", nodes)
+	must(c.t, c.PowerOff(testContext(c.t), nodes...))
+}
+
+// awaitOutOfSync waits until a broker is in no ISR of the topic, and so leads none of its partitions.
+func (c *cluster) awaitOutOfSync(topic string, broker id.Node) {
+	c.t.Helper()
+	c.awaitPartitions(topic, func(p client.PartitionDescription) bool { return !slices.Contains(p.ISR, client.BrokerID(broker)) })
+}
+
+// storedBytes is how much of the topic's first partition is in a broker's files.
+func (c *cluster) storedBytes(broker id.Node, topic string) int {
+	c.t.Helper()
+	batches, _, err := c.storedBatches(broker, topic, 0)
+	must(c.t, err)
+	return len(batches)
+}
+
+// faultsRefusalWait is how long a write that must not succeed is given the chance.
+const faultsRefusalWait = 500 * time.Millisecond

@@ -1,0 +1,56 @@
+package integration
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/sluicemq/sluice/client"
+	"github.com/sluicemq/sluice/internal/id"
+)
+
+func TestFaultsTheLastInSyncReplicaLosesPowerAndNoRecord(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, withControllers(1), withDiskHooks(), withoutRebalancing())
+	topic := c.createTopic(1, 3)
+	c.send(c.producer(), topic, "a", "b")
+	leader, followers := c.roles(topic)
+	c.kill(followers[0])
+	c.send(c.producer(), topic, "c") // on the leader and followers[1] only
+	c.kill(followers[1])
+	c.awaitISR(topic, 1)
+
+	c.powerOff(leader)
+	if left := c.storedBytes(leader, topic); left != 0 {
+		t.Fatalf("the power cut left %d bytes that were never synced", left)
+	}
+	c.start(leader, followers[0])
+	_, err := c.producer(client.WithDeliveryTimeout(faultsRefusalWait)).Send(testContext(t), client.Record{Topic: topic, Value: []byte("early")})
+	if err == nil {
+		t.Fatal("a replica that lacks an acknowledged record was elected")
+	}
+	c.start(followers[1])
+	c.send(c.producer(), topic, "d")
+	c.expectValues(topic, "a", "b", "c", "d")
+	c.checkReplicas(topic)
+}
+
+func TestFaultsPowerLossEverywhereSparesWhatIsFlushed(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, withDiskHooks())
+	flushed, unflushed := c.createTopic(2, 3, "flush.messages=1"), c.createTopic(1, 3)
+	c.send(c.producer(), unflushed, "in memory only")
+	writes := c.startLoad(flushed, 2)
+	all := slices.Concat(c.ids(id.RoleBroker), c.ids(id.RoleController))
+
+	// What a killed process had not synced is still lost with the power, though the next one has read it.
+	c.kill(1)
+	c.start(1)
+	c.awaitISR(unflushed, 3)
+	for range 2 {
+		c.powerOff(all...)
+		c.start(all...)
+		writes.awaitProgress()
+	}
+	writes.finish()
+	c.expectValues(unflushed)
+}
