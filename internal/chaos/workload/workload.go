@@ -1,0 +1,122 @@
+// Package workload holds the clients of a chaos run. They use the SDK as an application would, and record all
+// that they do and see.
+//
+// A [Workload] is some topics and a cast of actors. To add one, write its actors and list it in [All].
+package workload
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"sync"
+
+	"github.com/sluicemq/sluice/client"
+	"github.com/sluicemq/sluice/internal/chaos/history"
+)
+
+const (
+	// Replicas is how many each partition has.
+	Replicas = 3
+	// partitions gives each broker one to lead.
+	partitions = 3
+)
+
+// Workload is a way to use a cluster.
+type Workload struct {
+	// Name is its word in --workload.
+	Name   string
+	Topics []client.NewTopic
+	// Idempotent says that it cannot run without acks=all.
+	Idempotent bool
+	cast       func(*Stage) []actor
+}
+
+// An actor is a client, or a crowd of them.
+type actor interface {
+	// run works until ctx ends, if not told to settle before. An error is one that no fault excuses.
+	run(ctx context.Context) error
+	// settle returns once the actor has shown that it makes progress, and has done all that there is to do. It
+	// is called after the faults have ended and the actors before it have settled.
+	settle(ctx context.Context) error
+}
+
+// All returns the workloads, the default one first.
+func All() []Workload { return []Workload{logWorkload()} }
+
+func logWorkload() Workload {
+	const events = "events"
+	return Workload{
+		Name:   "log",
+		Topics: []client.NewTopic{newTopic(events, nil)},
+		cast: func(s *Stage) []actor {
+			return []actor{
+				s.newWriter(events, s.Rate/2, patient),
+				s.newWriter(events, s.Rate-s.Rate/2, impatient),
+				s.newProbe(events),
+				s.newReader(events), s.newReader(events),
+			}
+		},
+	}
+}
+
+// newTopic describes a topic that keeps its records, whatever the brokers' defaults are.
+func newTopic(name string, settings map[string]string) client.NewTopic {
+	all := map[string]string{"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
+	maps.Copy(all, settings)
+	return client.NewTopic{Name: name, Partitions: partitions, Replicas: Replicas, Settings: all}
+}
+
+// Load is a workload that is running.
+type Load struct {
+	stage  *Stage
+	topics []client.NewTopic
+	actors []actor
+	end    context.CancelFunc
+	tasks  sync.WaitGroup
+}
+
+// Start sets the actors going. The topics must exist.
+func (w Workload) Start(stage *Stage) *Load {
+	ctx, end := context.WithCancel(context.Background())
+	l := &Load{stage: stage, topics: w.Topics, actors: w.cast(stage), end: end}
+	for _, a := range l.actors {
+		l.tasks.Go(func() {
+			if err := a.run(ctx); err != nil && ctx.Err() == nil {
+				stage.Recorder.Trouble(history.ClientError, "%v", err)
+			}
+		})
+	}
+	return l
+}
+
+// Settle ends the load, and waits for every actor to finish its work. The error says which one did not.
+func (l *Load) Settle(ctx context.Context) error {
+	for _, a := range l.actors {
+		if err := a.settle(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Stop ends the actors, settled or not. It may be called again.
+func (l *Load) Stop() {
+	l.end()
+	l.tasks.Wait()
+}
+
+// ReadLogs records what each partition holds in the end. It comes after Stop, so that it has all that any
+// actor has seen.
+func (l *Load) ReadLogs(ctx context.Context) error {
+	var all []history.Partition
+	for _, topic := range l.topics {
+		all = append(all, partitionsOf(topic.Name)...)
+	}
+	errs := make([]error, len(all))
+	var reads sync.WaitGroup
+	for i, p := range all {
+		reads.Go(func() { errs[i] = l.stage.readLog(ctx, p) })
+	}
+	reads.Wait()
+	return errors.Join(errs...)
+}
