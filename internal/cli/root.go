@@ -29,7 +29,7 @@ func newRootCommand() *cobra.Command {
 	}
 	addGroup(root, groupRecords, "Write and read:", newProduceCommand(), newConsumeCommand(), newBenchCommand())
 	addGroup(root, groupManage, "Manage and inspect:", newTopicCommand(), newPartitionCommand(), newClusterCommand(), newLogCommand())
-	addGroup(root, groupRun, "Run a cluster:", newDevCommand(), newBrokerCommand(), newControllerCommand())
+	addGroup(root, groupRun, "Run a cluster:", newDevCommand(), newBrokerCommand(), newControllerCommand(), newChaosCommand())
 	root.AddCommand(newDemoCommand(), newVersionCommand())
 	root.SetVersionTemplate("sluice {{.Version}}\n")
 	return root

@@ -29,7 +29,7 @@ var (
 	later      = span{1200 * time.Millisecond, 3500 * time.Millisecond}
 
 	linkLag = span{20 * time.Millisecond, 400 * time.Millisecond}
-	diskLag = span{20 * time.Millisecond, 3 * time.Second}
+	diskLag = span{10 * time.Millisecond, 500 * time.Millisecond}
 )
 
 // A choice that is listed twice is twice as likely.
@@ -40,7 +40,7 @@ var (
 
 	forms = map[Kind][]Form{
 		Partition: {Isolate, Isolate, NoBrokers, NoBrokers, NoControllers, Mute, Deafen, Link, OneWay, Delay},
-		Disk:      {Full, Slow, Failing, Flip},
+		Disk:      {Full, Full, Slow, Stalled, Failing, Failing, Flip, Flip},
 	}
 )
 
@@ -74,10 +74,11 @@ type planner struct {
 // draw looks for a fault of a kind that may begin at a time.
 func (p *planner) draw(kind Kind, at time.Duration) (s Step, fits bool) {
 	for range draws {
-		s = Step{At: at, Kind: kind, Target: pick(p.random, p.targets(kind)...), Seed: p.random.Uint64()}
+		s = Step{At: at, Kind: kind, Seed: p.random.Uint64()}
 		if choices := forms[kind]; choices != nil {
 			s.Form = pick(p.random, choices...)
 		}
+		s.Target = pick(p.random, p.targets(s)...)
 		switch s.Form {
 		case Delay:
 			s.Lag = p.within(linkLag)
@@ -93,13 +94,13 @@ func (p *planner) draw(kind Kind, at time.Duration) (s Step, fits bool) {
 	return Step{}, false
 }
 
-func (p *planner) targets(kind Kind) []Target {
+func (p *planner) targets(s Step) []Target {
 	switch {
-	case kind == Disk:
+	case s.Form == Flip:
 		return oneBroker
-	case kind == Power && p.promise.Synced:
+	case s.Kind == Power && p.promise.Synced:
 		return []Target{Leader, ActiveController, AllBrokers, AllNodes, AllNodes}
-	case kind == Kill:
+	case s.Kind == Kill:
 		return anyNodes
 	}
 	return oneNode
@@ -109,7 +110,7 @@ func (p *planner) length(s Step) time.Duration {
 	switch {
 	case s.Form == Flip:
 		return 0
-	case s.Kind == Pause, s.Kind == Partition: // only a time-out reveals these
+	case s.Kind == Pause, s.Kind == Partition, s.Form == Stalled: // only a time-out reveals these
 		return p.within(pick(p.random, brief, long, long))
 	case s.Target == AllBrokers, s.Target == AllNodes: // nothing happens meanwhile
 		return p.within(brief)

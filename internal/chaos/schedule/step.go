@@ -46,6 +46,7 @@ const (
 const (
 	Full    Form = "full"
 	Slow    Form = "slow"
+	Stalled Form = "stalled"
 	Failing Form = "failing"
 	Flip    Form = "flip"
 )
@@ -118,11 +119,10 @@ func (p Promise) riskOf(s Step) Risk {
 	switch {
 	case s.Kind == Wipe && !s.Target.HitsBrokers():
 		return Votes
+	case !s.Target.HitsBrokers(): // controllers sync before they answer
+		return NoRisk
 	// A failed sync gives up what had not been synced before it.
-	case s.Kind == Wipe, s.Form == Flip, s.Form == Failing:
-		return Records
-	// Controllers sync before they answer.
-	case s.Kind == Power && !p.Synced && s.Target.HitsBrokers():
+	case s.Kind == Wipe, s.Form == Flip, s.Form == Failing, s.Kind == Power && !p.Synced:
 		return Records
 	}
 	return NoRisk
