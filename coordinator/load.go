@@ -71,6 +71,7 @@ func Replay(machine Machine, batches []byte) error {
 
 func replayBatch(machine Machine, batch record.Batch) error {
 	if batch.Control() {
+		replayMarker(machine, batch)
 		return nil
 	}
 	entry := Entry{Producer: record.NoProducerID}

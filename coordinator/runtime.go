@@ -55,6 +55,7 @@ type Log interface {
 	Leading(now time.Time) (epoch record.LeaderEpoch, canCommit, ok bool)
 	ReadToEnd(now time.Time, epoch record.LeaderEpoch, from record.Offset, maxBytes int) (batches buffer.Chain, next, end record.Offset, err error)
 	Append(now time.Time, w replication.Write) (replication.Written, error)
+	AppendMarker(now time.Time, epoch record.LeaderEpoch, m replication.Marker, deadline time.Time, w replication.Waiter) error
 	AwaitCommit(epoch record.LeaderEpoch, end record.Offset, deadline time.Time, w replication.Waiter) error
 }
 

@@ -27,6 +27,9 @@ type request[M Machine] struct {
 	op     Operation[M]
 	done   func(error)
 	writes bool
+	// A marker, for the leader epoch epoch, takes the place of op.
+	marker *replication.Marker
+	epoch  record.LeaderEpoch
 }
 
 type phase int8
@@ -140,7 +143,8 @@ func (s *shard[M]) settle(now time.Time) {
 	case s.phase == serving && !canCommit:
 		s.phase = stalled
 	}
-	if s.phase == unloaded && leads {
+	// A replica takes its role a moment before the image that gave it can be seen. A machine never sees an older one.
+	if _, p := s.config.Replicas.Image().Partition(s.partition); s.phase == unloaded && leads && p != nil && p.LeaderEpoch == epoch {
 		s.beginLoad(now)
 	}
 	if s.phase == serving && s.image != s.config.Replicas.Image() {
@@ -151,6 +155,8 @@ func (s *shard[M]) settle(now time.Time) {
 
 func (s *shard[M]) serve(now time.Time, req request[M]) {
 	switch {
+	case s.phase == serving && req.marker != nil:
+		s.mark(now, req)
 	case s.phase == serving, s.phase == stalled && !req.writes:
 		s.run(now, func(step *Step) {
 			result := req.op(s.machine, step)
@@ -205,7 +211,7 @@ func (s *shard[M]) run(now time.Time, take func(*Step)) {
 	take(step)
 	batches, answers, err := step.Finish()
 	for i := 0; i < len(batches) && err == nil; i++ {
-		err = s.append(now, batches[i])
+		err = s.append(now, batches[i], step.synced)
 	}
 	finished = true
 	if err != nil {
@@ -218,12 +224,13 @@ func (s *shard[M]) run(now time.Time, take func(*Step)) {
 	}
 }
 
-func (s *shard[M]) append(now time.Time, batch record.Batch) error {
+func (s *shard[M]) append(now time.Time, batch record.Batch, sync bool) error {
 	owner := buffer.Get(len(batch))
 	defer owner.Release()
 	copy(owner.Bytes(), batch)
 	written, err := s.log.Append(now, replication.Write{
-		Batch: owner.Bytes(), Owner: owner, Internal: true, Epoch: s.epoch, Deadline: now.Add(CommitTimeout), Waiter: nobody{},
+		Batch: owner.Bytes(), Owner: owner, Internal: true, Epoch: s.epoch, Sync: sync,
+		Deadline: now.Add(CommitTimeout), Waiter: nobody{},
 	})
 	if err == nil {
 		s.end = written.Offset + record.Offset(batch.Count())

@@ -28,6 +28,7 @@ type Step struct {
 	Epoch     record.LeaderEpoch
 
 	open          record.Builder
+	synced        bool
 	transactional bool
 	producer      record.ProducerID
 	producerEpoch record.ProducerEpoch
@@ -62,6 +63,12 @@ func (s *Step) InTransaction(producer record.ProducerID, epoch record.ProducerEp
 	s.endBatch()
 	s.transactional = false
 }
+
+// Sync makes the step's records count as committed only once every in-sync replica has synced them.
+func (s *Step) Sync() { s.synced = true }
+
+// Synced reports whether [Step.Sync] was called.
+func (s *Step) Synced() bool { return s.synced }
 
 // Then has answer called once all that the shard has logged, this step included, is committed; or with the
 // reason why that is not known. It is called with no lock held, so it must not touch the machine, nor block.

@@ -91,6 +91,8 @@ type Marker struct {
 	// Bumped says that the marker's epoch is above that of the transaction that it ends (KIP-890). A producer that
 	// is already in that epoch has then had the marker, and a late copy must not end its next transaction.
 	Bumped bool
+	// Sync is as in [Write].
+	Sync bool
 }
 
 // AppendMarker writes a marker, whether or not a transaction is open, and waits for the whole ISR. It does so only
@@ -120,6 +122,6 @@ func (r *Replica) AppendMarker(now time.Time, epoch record.LeaderEpoch, m Marker
 	owner := buffer.Get(len(batch))
 	defer owner.Release()
 	copy(owner.Bytes(), batch)
-	_, err := r.write(now, Write{Batch: owner.Bytes(), Owner: owner, Commit: true, Deadline: deadline, Waiter: waiter})
+	_, err := r.write(now, Write{Batch: owner.Bytes(), Owner: owner, Commit: true, Sync: m.Sync, Deadline: deadline, Waiter: waiter})
 	return err
 }

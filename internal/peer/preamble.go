@@ -23,6 +23,8 @@ const (
 	Fetch Protocol = 3
 	// Gossip is membership between all nodes.
 	Gossip Protocol = 4
+	// Transactions is checks and markers between brokers.
+	Transactions Protocol = 5
 )
 
 func (p Protocol) String() string {
@@ -37,6 +39,8 @@ func (p Protocol) String() string {
 		return "fetch"
 	case Gossip:
 		return "gossip"
+	case Transactions:
+		return "transactions"
 	default:
 		return fmt.Sprintf("protocol %d", uint8(p))
 	}
