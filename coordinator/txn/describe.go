@@ -1,0 +1,55 @@
+package txn
+
+import (
+	"slices"
+	"time"
+
+	"github.com/sluicemq/sluice/errcode"
+	"github.com/sluicemq/sluice/internal/id"
+)
+
+// Description is a transactional id and its latest transaction.
+type Description struct {
+	ID    string
+	State State
+	// Producer is what the markers carry while they are being written, and else what the producer is to write with.
+	Producer Producer
+	Timeout  time.Duration
+	// Started is zero unless the transaction is unfinished.
+	Started time.Time
+	// Partitions are those that have no marker yet, in order.
+	Partitions []id.TopicPartition
+}
+
+// Describe describes one id.
+func (m *Machine) Describe(name string) (Description, error) {
+	t, err := m.lookUp(name)
+	if err != nil {
+		return Description{}, err
+	}
+	return t.describe(), nil
+}
+
+// List describes every id, in order.
+func (m *Machine) List() []Description {
+	var all []Description
+	for _, t := range m.inOrder() {
+		all = append(all, t.describe())
+	}
+	return all
+}
+
+func (m *Machine) lookUp(name string) (*transaction, error) {
+	if t := m.ids[name]; t != nil {
+		return t, nil
+	}
+	return nil, errcode.New(errcode.TransactionalIDNotFound, "there is no transactional id %q", name)
+}
+
+func (t *transaction) describe() Description {
+	d := Description{t.id, t.state, t.producer, t.timeout, t.started, slices.Clone(t.partitions)}
+	if t.completion != nil {
+		d.Producer, d.Partitions = t.marker, t.completion.Remaining()
+	}
+	return d
+}
