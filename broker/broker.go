@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"github.com/sluicemq/sluice/broker/link"
+	"github.com/sluicemq/sluice/coordinator"
+	"github.com/sluicemq/sluice/coordinator/group"
 	"github.com/sluicemq/sluice/errcode"
 	"github.com/sluicemq/sluice/internal/id"
 	"github.com/sluicemq/sluice/metadata"
@@ -27,6 +29,7 @@ type Broker struct {
 	process  id.Process
 	store    *storage.Store
 	replicas *replication.Set
+	groups   *coordinator.Runtime[*group.Machine]
 	link     *link.Link
 	inbox    inbox
 	tasks    diskTasks
@@ -60,6 +63,7 @@ func Open(config Config) (*Broker, error) {
 		CheckpointInterval: config.CheckpointInterval, TailBytes: config.TailBytes,
 		ScrubBytesPerSecond: config.ScrubBytesPerSecond,
 	})
+	b.groups = b.newGroups()
 	b.link = b.newLink()
 	return b, nil
 }

@@ -34,6 +34,8 @@ type Config struct {
 	OffsetsTopic, TransactionsTopic InternalTopic
 	// OffsetsRetention is how long the offsets of a group without members are kept.
 	OffsetsRetention time.Duration
+	// PolledSession is the session timeout of the group members whose protocol does not let them choose one.
+	PolledSession time.Duration
 
 	// SessionTimeout is how long the broker may be silent before it is fenced.
 	SessionTimeout time.Duration

@@ -33,6 +33,9 @@ func (b *Broker) Run(ctx context.Context) error {
 	loops.Go(func() { b.stockProducerIDs(running) })
 	loops.Go(func() { stream.Serve(running, b.config.Network.Listener(peer.Fetch), b.replicas, b.config.Logger) })
 	loops.Go(func() { b.tickReplicas(running) })
+	loops.Go(func() { b.drive(running, b.groups) })
+	loops.Go(func() { b.expireLogs(running) })
+	loops.Go(func() { b.compactLogs(running) })
 	loops.Go(func() {
 		every(running, replication.UpkeepInterval, func() { b.replicas.Upkeep(time.Now, b.stopping.Load) })
 	})

@@ -52,6 +52,9 @@ func (t *Timers[K]) NoLaterThan(key K, at time.Time) {
 	t.Set(key, at)
 }
 
+// Len returns the number of deadlines.
+func (t *Timers[K]) Len() int { return len(t.heap) }
+
 // Due returns the earliest deadline, or the zero time.
 func (t *Timers[K]) Due() time.Time {
 	if len(t.heap) == 0 {

@@ -76,6 +76,7 @@ func New(b *broker.Broker, config Config) *Server {
 	)...)
 	sluicev1.RegisterLogServiceServer(s.grpc, &logService{Server: s})
 	sluicev1.RegisterAdminServiceServer(s.grpc, &adminService{broker: b})
+	sluicev1.RegisterGroupServiceServer(s.grpc, &groupService{Server: s, groups: b.Groups()})
 	if config.Gateway != nil {
 		sluicev1.RegisterGatewayServiceServer(s.grpc, config.Gateway)
 	}

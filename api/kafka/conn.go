@@ -28,6 +28,8 @@ type conn struct {
 	socket net.Conn
 	in     *frame.Reader
 	out    *frame.Writer
+	// clientID is that of the last request that kmsg decoded.
+	clientID string
 
 	// ctx ends when no more requests are to be read. The replies that are due are still sent.
 	ctx    context.Context

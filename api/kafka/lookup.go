@@ -75,12 +75,7 @@ func endpointOf(b *metadata.Broker) (endpoint, bool) {
 	return endpoint{node: b.ID, host: host, port: int32(port), rack: b.Rack}, err == nil
 }
 
-func (e endpoint) nullableRack() *string {
-	if e.rack == "" {
-		return nil
-	}
-	return &e.rack
-}
+func (e endpoint) nullableRack() *string { return nullable(e.rack) }
 
 // leaderHints tells a client where partitions have moved, so that it need not ask for metadata first (KIP-951).
 type leaderHints struct {

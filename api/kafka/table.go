@@ -19,7 +19,19 @@ func requestTable() table {
 		raw(kmsg.Fetch, 4, 17, maxFetchRequest, (*conn).fetch).noting("Fetch sessions are declined."),
 		decoded(1, 10, (*conn).listOffsets),
 		decoded(0, 13, (*conn).metadata),
+		decoded(0, 9, (*conn).offsetCommit).noting("A retention time or a timestamp in the request is ignored."),
+		decoded(0, 9, (*conn).offsetFetch),
 		decoded(0, 6, (*conn).findCoordinator),
+		decoded(0, 9, (*conn).joinGroup),
+		decoded(0, 4, (*conn).heartbeat),
+		decoded(0, 5, (*conn).leaveGroup),
+		decoded(0, 5, (*conn).syncGroup),
+		decoded(0, 6, (*conn).describeGroups),
+		decoded(0, 5, (*conn).listGroups),
+		decoded(0, 2, (*conn).deleteGroups),
+		decoded(0, 0, (*conn).offsetDelete),
+		decoded(0, 1, (*conn).consumerGroupHeartbeat),
+		decoded(0, 1, (*conn).consumerGroupDescribe),
 		decoded(0, 4, (*conn).apiVersions),
 		decoded(0, 7, (*conn).createTopics),
 		decoded(0, 6, (*conn).deleteTopics),
@@ -77,6 +89,9 @@ func decoded[Body any, Request interface {
 		}
 		if err := r.frame.Charge(c.ctx, decodingCost*len(r.body)); err != nil {
 			return err
+		}
+		if c.clientID != string(r.clientID) {
+			c.clientID = string(r.clientID)
 		}
 		req := Request(new(Body))
 		req.SetVersion(r.version)
@@ -138,8 +153,8 @@ type header struct {
 // request is a frame whose header has been read.
 type request struct {
 	header
-	body  []byte
-	frame *frame.Frame
+	clientID, body []byte
+	frame          *frame.Frame
 }
 
 func (k *kind) open(f *frame.Frame) (request, error) {
@@ -149,7 +164,7 @@ func (k *kind) open(f *frame.Frame) (request, error) {
 	if r.version > k.newest {
 		return r, nil // the rest of a header from the future may have any form
 	}
-	d.nullableString() // client id, which is never compact
+	r.clientID = d.nullableString() // never compact
 	r.flexible = r.version >= k.flexibleFrom
 	d.flexible = r.flexible
 	d.skipTags()

@@ -126,6 +126,10 @@ var nodeSettings = []Setting{
 		Doc: "An offset is deleted once it is this old and its group has had no members for as long.",
 	}.integer(1, maxRetentionMinutes, func(n *Node, v int64) { n.OffsetsRetention = time.Duration(v) * time.Minute }),
 	Setting{
+		Name: "group.consumer.session.timeout.ms", Defaults: brokers("45000"),
+		Doc: "A Kafka client with group.protocol=consumer that is silent for this long leaves its group. Other members choose their own.",
+	}.milliseconds(100*time.Millisecond, 30*time.Minute, func(n *Node, v time.Duration) { n.PolledSession = v }),
+	Setting{
 		Name: "transaction.state.log.num.partitions", Defaults: brokers("12"),
 		Doc: "The partitions of the internal topic that holds transactions. It is created on first use, and never grows.",
 	}.integer(1, maxInternalPartitions, func(n *Node, v int64) { n.TransactionsPartitions = int32(v) }),

@@ -74,6 +74,7 @@ func (p *process) brokerConfig() broker.Config {
 		OffsetsTopic:        broker.InternalTopic{Partitions: s.OffsetsPartitions, Replicas: s.OffsetsReplicas},
 		TransactionsTopic:   broker.InternalTopic{Partitions: s.TransactionsPartitions, Replicas: s.TransactionsReplicas},
 		OffsetsRetention:    s.OffsetsRetention,
+		PolledSession:       s.PolledSession,
 		SessionTimeout:      s.SessionTimeout,
 		MaxLag:              s.ReplicaLagTime,
 		DiskTimeout:         s.DiskTimeout,

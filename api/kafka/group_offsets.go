@@ -1,0 +1,159 @@
+package kafkaapi
+
+import (
+	"cmp"
+	"errors"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/sluicemq/sluice/coordinator/group"
+	"github.com/sluicemq/sluice/errcode"
+	"github.com/sluicemq/sluice/internal/id"
+	"github.com/sluicemq/sluice/metadata"
+	"github.com/sluicemq/sluice/record"
+)
+
+// The first versions of OffsetCommit and OffsetFetch with these features.
+const (
+	commitKnowsMemberEpochs = 9
+	offsetFetchHasOwnError  = 2
+	offsetFetchIsBatched    = 8
+)
+
+// offsetPartition gives a topic that does not exist the zero id, for which the coordinator then answers.
+func offsetPartition(im *metadata.Image, topic string, partition int32) id.TopicPartition {
+	tp, _ := partitionNamed(im, topic, partition)
+	tp.Partition = id.Partition(partition)
+	return tp
+}
+
+// nextCode returns a function that gives the code of each partition of a request in turn.
+func nextCode(results []error, err error) func() int16 {
+	return func() int16 {
+		if err != nil {
+			return codeOf(err)
+		}
+		result := results[0]
+		results = results[1:]
+		return codeOf(byName(result))
+	}
+}
+
+func (c *conn) offsetCommit(req *kmsg.OffsetCommitRequest) *kmsg.OffsetCommitResponse {
+	im := c.broker.Image()
+	commit := group.Commit{Identity: identity(req.Group, req.MemberID, req.InstanceID), Epoch: group.Epoch(req.Generation)}
+	for _, t := range req.Topics {
+		for _, p := range t.Partitions {
+			commit.Offsets = append(commit.Offsets, group.Offset{
+				Partition: offsetPartition(im, t.Topic, p.Partition), Next: record.Offset(p.Offset),
+				LeaderEpoch: record.LeaderEpoch(p.LeaderEpoch), Metadata: orEmpty(p.Metadata),
+			})
+		}
+	}
+	results, err := c.broker.Groups().Commit(c.ctx, commit)
+	switch {
+	case errors.Is(err, errcode.NonEmptyGroup):
+		err = errcode.UnknownMemberID
+	case errors.Is(err, errcode.StaleMemberEpoch) && req.Version < commitKnowsMemberEpochs:
+		err = errcode.IllegalGeneration
+	}
+	code, resp := nextCode(results, err), kmsg.NewPtrOffsetCommitResponse()
+	for _, t := range req.Topics {
+		topic := kmsg.OffsetCommitResponseTopic{Topic: t.Topic}
+		for _, p := range t.Partitions {
+			topic.Partitions = append(topic.Partitions, kmsg.OffsetCommitResponseTopicPartition{Partition: p.Partition, ErrorCode: code()})
+		}
+		resp.Topics = append(resp.Topics, topic)
+	}
+	return resp
+}
+
+func (c *conn) offsetFetch(req *kmsg.OffsetFetchRequest) *kmsg.OffsetFetchResponse {
+	resp := kmsg.NewPtrOffsetFetchResponse()
+	if req.Version >= offsetFetchIsBatched {
+		for asked := range distinct(req.Groups, func(g kmsg.OffsetFetchRequestGroup) string { return g.Group }) {
+			answer := c.offsetsOf(asked, asked.Topics == nil, req.RequireStable)
+			if answer.ErrorCode != 0 {
+				answer.Topics = nil
+			}
+			resp.Groups = append(resp.Groups, answer)
+		}
+		return resp
+	}
+	asked := kmsg.OffsetFetchRequestGroup{Group: req.Group}
+	for _, t := range req.Topics {
+		asked.Topics = append(asked.Topics, kmsg.OffsetFetchRequestGroupTopic{Topic: t.Topic, Partitions: t.Partitions})
+	}
+	answer := c.offsetsOf(asked, req.Topics == nil && req.Version >= offsetFetchHasOwnError, req.RequireStable)
+	if resp.ErrorCode = answer.ErrorCode; resp.ErrorCode != 0 && req.Version >= offsetFetchHasOwnError {
+		return resp
+	}
+	for _, t := range answer.Topics {
+		topic := kmsg.OffsetFetchResponseTopic{Topic: t.Topic}
+		for _, p := range t.Partitions {
+			topic.Partitions = append(topic.Partitions, kmsg.OffsetFetchResponseTopicPartition(p))
+		}
+		resp.Topics = append(resp.Topics, topic)
+	}
+	return resp
+}
+
+// offsetsOf answers for one group. If that fails, each partition that was asked for has the error too.
+func (c *conn) offsetsOf(asked kmsg.OffsetFetchRequestGroup, all, stable bool) kmsg.OffsetFetchResponseGroup {
+	im, fetch := c.broker.Image(), group.Fetch{Group: asked.Group, Member: orEmpty(asked.MemberID), All: all, Stable: stable}
+	var named []namedPartition
+	for _, t := range asked.Topics {
+		for _, p := range t.Partitions {
+			named = append(named, namedPartition{t.Topic, p})
+		}
+	}
+	var unanswered []group.Fetched
+	for p := range distinct(named, itself) {
+		tp := offsetPartition(im, p.topic, p.partition)
+		fetch.Partitions = append(fetch.Partitions, tp)
+		unanswered = append(unanswered,
+			group.Fetched{Topic: p.topic, Offset: group.Offset{Partition: tp, Next: record.NoOffset, LeaderEpoch: record.NoLeaderEpoch}})
+	}
+	found, err := c.broker.Groups().Fetch(c.ctx, fetch)
+	if err != nil {
+		found = unanswered
+	}
+	answer := kmsg.OffsetFetchResponseGroup{Group: asked.Group, ErrorCode: codeOf(err)}
+	for i, o := range found {
+		if !all {
+			o.Topic = unanswered[i].Topic
+		}
+		if i == 0 || answer.Topics[len(answer.Topics)-1].Topic != o.Topic {
+			answer.Topics = append(answer.Topics, kmsg.OffsetFetchResponseGroupTopic{Topic: o.Topic})
+		}
+		topic := &answer.Topics[len(answer.Topics)-1]
+		topic.Partitions = append(topic.Partitions, kmsg.OffsetFetchResponseGroupTopicPartition{
+			Partition: int32(o.Partition.Partition), Offset: int64(o.Next), LeaderEpoch: int32(o.LeaderEpoch),
+			Metadata: &o.Metadata, ErrorCode: codeOf(cmp.Or(err, o.Err)),
+		})
+	}
+	return answer
+}
+
+func (c *conn) offsetDelete(req *kmsg.OffsetDeleteRequest) *kmsg.OffsetDeleteResponse {
+	im := c.broker.Image()
+	var partitions []id.TopicPartition
+	for _, t := range req.Topics {
+		for _, p := range t.Partitions {
+			partitions = append(partitions, offsetPartition(im, t.Topic, p.Partition))
+		}
+	}
+	results, err := c.broker.Groups().DeleteOffsets(c.ctx, req.Group, partitions)
+	if err != nil {
+		return &kmsg.OffsetDeleteResponse{ErrorCode: codeOf(err)}
+	}
+	code, resp := nextCode(results, nil), kmsg.NewPtrOffsetDeleteResponse()
+	for _, t := range req.Topics {
+		topic := kmsg.OffsetDeleteResponseTopic{Topic: t.Topic}
+		for _, p := range t.Partitions {
+			topic.Partitions = append(topic.Partitions, kmsg.OffsetDeleteResponseTopicPartition{Partition: p.Partition, ErrorCode: code()})
+		}
+		resp.Topics = append(resp.Topics, topic)
+	}
+	return resp
+}
