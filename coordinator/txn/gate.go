@@ -143,7 +143,8 @@ func (g *gate) next(q *queue) (Write, bool) {
 	defer g.mu.Unlock()
 	g.bytes -= q.writes[0].cost()
 	q.writes[0].Owner.Release()
-	if q.writes[0], q.writes = Write{}, q.writes[1:]; len(q.writes) == 0 {
+	q.writes[0] = Write{}
+	if q.writes = q.writes[1:]; len(q.writes) == 0 {
 		delete(g.queues, q.queueKey)
 		return Write{}, false
 	}
