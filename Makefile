@@ -3,7 +3,7 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo deve
 LDFLAGS := -X github.com/sluicemq/sluice/internal/cli.version=$(VERSION)
 TOOLS   := $(CURDIR)/bin/tools
 
-.PHONY: run test race lint build proto docs bench clean
+.PHONY: run test race lint build proto docs bench soak mutants clean
 
 run: build ## Start the local cluster
 	@exec bin/sluice dev
@@ -30,6 +30,12 @@ docs: ## Generate the reference pages from the tables in the code
 
 bench: build ## Measure a throw-away cluster
 	scripts/bench bin/sluice
+
+soak: ## Simulate new seeds until stopped, or for a time: make soak FOR=1h
+	cd internal/sim && go test -run Soak -v -timeout 0 -sim.soak $(or $(FOR),0)
+
+mutants: ## Check that the simulation notices each safety rule being removed
+	cd internal/sim && go test -run MutantsAreCaught -v -timeout 0 -sim.mutants
 
 clean:
 	rm -rf bin dist
