@@ -13,8 +13,10 @@ import (
 	"time"
 
 	"github.com/sluicemq/sluice/broker/link"
+	"github.com/sluicemq/sluice/broker/relay"
 	"github.com/sluicemq/sluice/coordinator"
 	"github.com/sluicemq/sluice/coordinator/group"
+	"github.com/sluicemq/sluice/coordinator/txn"
 	"github.com/sluicemq/sluice/errcode"
 	"github.com/sluicemq/sluice/internal/id"
 	"github.com/sluicemq/sluice/metadata"
@@ -30,9 +32,12 @@ type Broker struct {
 	store    *storage.Store
 	replicas *replication.Set
 	groups   *coordinator.Runtime[*group.Machine]
-	link     *link.Link
-	inbox    inbox
-	tasks    diskTasks
+
+	transactions *txn.Service
+	relay        *relay.Relay
+	link         *link.Link
+	inbox        inbox
+	tasks        diskTasks
 
 	stopping       atomic.Bool
 	ready, retired chan struct{}
@@ -62,8 +67,10 @@ func Open(config Config) (*Broker, error) {
 		SessionTimeout: config.SessionTimeout, MaxLag: config.MaxLag, DiskTimeout: config.DiskTimeout,
 		CheckpointInterval: config.CheckpointInterval, TailBytes: config.TailBytes,
 		ScrubBytesPerSecond: config.ScrubBytesPerSecond,
+		ProducerExpiration:  config.ProducerExpiration, CompactionKeyBytes: config.CompactionKeyBytes,
 	})
 	b.groups = b.newGroups()
+	b.openTransactions()
 	b.link = b.newLink()
 	return b, nil
 }

@@ -4,6 +4,7 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/sluicemq/sluice/coordinator/txn"
 	"github.com/sluicemq/sluice/internal/datadir"
 	"github.com/sluicemq/sluice/internal/id"
 	"github.com/sluicemq/sluice/internal/peer"
@@ -34,6 +35,7 @@ type Config struct {
 	OffsetsTopic, TransactionsTopic InternalTopic
 	// OffsetsRetention is how long the offsets of a group without members are kept.
 	OffsetsRetention time.Duration
+	Transactions     txn.Limits
 	// PolledSession is the session timeout of the group members whose protocol does not let them choose one.
 	PolledSession time.Duration
 
@@ -51,6 +53,12 @@ type Config struct {
 	ScrubBytesPerSecond int
 	// MaxOpenFiles bounds the log files that are open at once.
 	MaxOpenFiles int
+	// RetentionCheckInterval is how often logs are looked at for retention and compaction.
+	RetentionCheckInterval time.Duration
+	// ProducerExpiration is how long a partition remembers an idle producer.
+	ProducerExpiration time.Duration
+	// CompactionKeyBytes bounds the memory that holds keys while a log is compacted.
+	CompactionKeyBytes int
 
 	// Settings is shown to clients that ask for the broker's settings.
 	Settings []Setting

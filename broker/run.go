@@ -34,6 +34,7 @@ func (b *Broker) Run(ctx context.Context) error {
 	loops.Go(func() { stream.Serve(running, b.config.Network.Listener(peer.Fetch), b.replicas, b.config.Logger) })
 	loops.Go(func() { b.tickReplicas(running) })
 	loops.Go(func() { b.drive(running, b.groups) })
+	loops.Go(func() { b.runTransactions(running) })
 	loops.Go(func() { b.expireLogs(running) })
 	loops.Go(func() { b.compactLogs(running) })
 	loops.Go(func() {

@@ -13,7 +13,6 @@ const (
 
 	noTiering  = "Sluice has no tiered storage."
 	noThrottle = "Sluice does not throttle replication by lists of replicas."
-	notYet     = " It is stored, but this release cleans no logs."
 )
 
 var codecs = map[string]record.Compression{"gzip": record.Gzip, "snappy": record.Snappy, "lz4": record.LZ4, "zstd": record.Zstd}
@@ -22,7 +21,7 @@ var codecs = map[string]record.Compression{"gzip": record.Gzip, "snappy": record
 var topicSettings = []TopicSetting{
 	TopicSetting{
 		Name: "cleanup.policy", BrokerName: "log.cleanup.policy", Default: "delete",
-		Doc: "Whether old records are deleted by age and size, compacted by key, or both. A compacted topic refuses records without a key." + notYet,
+		Doc: "Whether old records are deleted by age and size, compacted by key, or both. A compacted topic refuses records without a key.",
 	}.listOf([]string{"compact", "delete"}, func(c *TopicConfig, policies []string) {
 		c.Compact, c.Delete = slices.Contains(policies, "compact"), slices.Contains(policies, "delete")
 	}),
@@ -46,7 +45,7 @@ var topicSettings = []TopicSetting{
 	}.integer(KindInt, -131072, 22, func(c *TopicConfig, n int64) { c.zstdLevel = int(n) }),
 	TopicSetting{
 		Name: "delete.retention.ms", BrokerName: "log.cleaner.delete.retention.ms", Default: "86400000",
-		Doc: "How long compaction keeps a tombstone." + notYet,
+		Doc: "How long a tombstone or a transaction marker stays after it is first compacted. It also stays until every replica has it.",
 	}.milliseconds(0, func(c *TopicConfig, d time.Duration) { c.DeleteRetention = d }),
 	TopicSetting{
 		Name: "file.delete.delay.ms", Default: "60000",
@@ -70,7 +69,7 @@ var topicSettings = []TopicSetting{
 	TopicSetting{Name: "local.retention.ms", Default: "-2", Doc: noTiering}.fixed(KindLong),
 	TopicSetting{
 		Name: "max.compaction.lag.ms", BrokerName: "log.cleaner.max.compaction.lag.ms", Default: forever,
-		Doc: "The longest that a record waits for compaction." + notYet,
+		Doc: "The age at which a segment is compacted whatever min.cleanable.dirty.ratio says, the active one too.",
 	}.milliseconds(1, func(c *TopicConfig, d time.Duration) { c.MaxCompactionLag = d }),
 	TopicSetting{
 		Name: "max.message.bytes", BrokerName: "message.max.bytes", Default: "1048588",
@@ -94,11 +93,11 @@ var topicSettings = []TopicSetting{
 	}),
 	TopicSetting{
 		Name: "min.cleanable.dirty.ratio", BrokerName: "log.cleaner.min.cleanable.ratio", Default: "0.5",
-		Doc: "The share of a log that must be uncompacted before it is compacted again." + notYet,
+		Doc: "The share of a log that must be uncompacted before it is compacted again.",
 	}.ratio(func(c *TopicConfig, f float64) { c.MinCleanableRatio = f }),
 	TopicSetting{
 		Name: "min.compaction.lag.ms", BrokerName: "log.cleaner.min.compaction.lag.ms", Default: "0",
-		Doc: "How long a record is safe from compaction." + notYet,
+		Doc: "How long a record is safe from compaction.",
 	}.milliseconds(0, func(c *TopicConfig, d time.Duration) { c.MinCompactionLag = d }),
 	TopicSetting{
 		Name: MinISRSetting, BrokerName: MinISRSetting, Default: "2",
@@ -111,11 +110,11 @@ var topicSettings = []TopicSetting{
 	TopicSetting{Name: "remote.storage.enable", Default: "false", Doc: noTiering}.fixed(KindBool),
 	TopicSetting{
 		Name: "retention.bytes", BrokerName: "log.retention.bytes", Default: "-1",
-		Doc: "The size above which a partition's oldest segments are deleted. -1 is no limit." + notYet,
+		Doc: "A partition's oldest segment is deleted when the others hold this much. -1 is no limit.",
 	}.integer(KindLong, -1, math.MaxInt64, func(c *TopicConfig, n int64) { c.RetentionBytes = n }),
 	TopicSetting{
 		Name: "retention.ms", BrokerName: "log.retention.ms", Default: "604800000",
-		Doc: "The age at which a segment is deleted. -1 is no limit." + notYet,
+		Doc: "A segment is deleted, the active one too, when its latest timestamp is this old. -1 is no limit.",
 	}.milliseconds(-1, func(c *TopicConfig, d time.Duration) { c.Retention = d }),
 	TopicSetting{
 		Name: "segment.bytes", BrokerName: "log.segment.bytes", Default: "1073741824",
@@ -131,7 +130,7 @@ var topicSettings = []TopicSetting{
 	}.fixed(KindLong),
 	TopicSetting{
 		Name: "segment.ms", BrokerName: "log.roll.ms", Default: "604800000",
-		Doc: "The age at which a log starts a new segment file with its next write.",
+		Doc: "The age at which a log starts a new segment file: with its next write, or at once if it is compacted.",
 	}.milliseconds(1, func(c *TopicConfig, d time.Duration) { c.SegmentAge = d }),
 	TopicSetting{
 		Name: "unclean.leader.election.enable", BrokerName: "unclean.leader.election.enable", Default: "false",

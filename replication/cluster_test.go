@@ -64,7 +64,7 @@ func (c *cluster) start(node id.Node, mem *vfs.Mem) {
 		Node: node, Process: c.Image().Broker(node).Process, Store: store, Logger: logger,
 		Spawn:          func(task func(func() time.Time)) { b.tasks = append(b.tasks, task) },
 		SessionTimeout: 3 * time.Second, MaxLag: 10 * time.Second, DiskTimeout: 5 * time.Second,
-		CheckpointInterval: 0, TailBytes: 1 << 20, ScrubBytesPerSecond: 1 << 20,
+		CheckpointInterval: 0, TailBytes: 1 << 20, ScrubBytesPerSecond: 1 << 20, CompactionKeyBytes: 1 << 20,
 	})
 	b.ControllerHeard(c.now)
 	c.brokers[node] = b
@@ -193,12 +193,15 @@ func idempotent(sequence record.Sequence, values ...string) record.Batch {
 }
 
 func (c *cluster) append(node id.Node, commit bool, b record.Batch) *result {
-	owner, r := buffer.Get(len(b)), &result{err: errWaiting}
+	return c.submit(node, Write{Batch: b, Commit: commit})
+}
+
+func (c *cluster) submit(node id.Node, w Write) *result {
+	owner, r := buffer.Get(len(w.Batch)), &result{err: errWaiting}
 	defer owner.Release()
-	copy(owner.Bytes(), b)
-	written, err := c.replica(node).Append(c.now, Write{
-		Batch: owner.Bytes(), Owner: owner, Commit: commit, Deadline: c.now.Add(time.Minute), Waiter: r,
-	})
+	copy(owner.Bytes(), w.Batch)
+	w.Batch, w.Owner, w.Deadline, w.Waiter = owner.Bytes(), owner, c.now.Add(time.Minute), r
+	written, err := c.replica(node).Append(c.now, w)
 	if r.Written = written; err != nil {
 		r.err = err
 	}
@@ -227,7 +230,14 @@ func (c *cluster) values(data []byte) string {
 		c.must(err)
 		for r, err := range b.Records() {
 			c.must(err)
-			values = append(values, string(r.Value))
+			switch {
+			case b.Control():
+				values = append(values, "marker")
+			case r.Value == nil:
+				values = append(values, "tombstone")
+			default:
+				values = append(values, string(r.Value))
+			}
 		}
 		data = rest
 	}

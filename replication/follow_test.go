@@ -173,6 +173,8 @@ func TestFollowerBehindTheStartBeginsThereWithTheProducers(t *testing.T) {
 			t.Fatalf("the start is replicated: %v (%v), want %v", got, err, want)
 		}
 		c.fetch(1, 2, 3)
+		c.runTasks(2, 3)
+		c.fetch(1, 2, 3)
 	}
 	c.expectLog("c d e", 1, 2, 3)
 

@@ -23,7 +23,7 @@ func (r *Replica) follow(now time.Time) {
 	r.following = fetcher.add(now, r, &clusterv1.Subscribe{
 		Subscription: r.set.subscriptions.Add(1),
 		TopicId:      r.tp.Topic.Bytes(), Partition: int32(r.tp.Partition), LeaderEpoch: int32(r.meta.LeaderEpoch),
-		EndOffset: int64(r.log.End()), LastEpoch: int32(r.log.LastEpoch()),
+		EndOffset: int64(r.log.End()), LastEpoch: int32(r.log.LastEpoch()), PurgedOffset: int64(r.log.Purged()),
 	}, fresh)
 	r.reportProgress()
 }
@@ -79,9 +79,8 @@ func (r *Replica) replicate(now time.Time, s *subscription, d *clusterv1.Deliver
 	}
 	committed := max(r.log.Committed(), min(record.Offset(d.GetHighWatermark()), r.log.End()))
 	r.log.SetCommitted(committed)
-	if err := r.advanceStart(now, min(record.Offset(d.GetStartOffset()), committed)); err != nil {
-		return err
-	}
+	r.cleaning.passed = record.Offset(d.GetPassedOffset())
+	r.followStart(min(record.Offset(d.GetStartOffset()), committed))
 	r.reportProgress()
 	return nil
 }
@@ -94,6 +93,7 @@ func (r *Replica) correct(now time.Time, s *subscription, redirect *clusterv1.Re
 		return nil
 	}
 	before := r.log.End()
+	r.cleaning.leaderStart = 0
 	op := r.set.disk.begin(r.tp)
 	defer op.end()
 
@@ -104,6 +104,10 @@ func (r *Replica) correct(now time.Time, s *subscription, redirect *clusterv1.Re
 		to := record.Offset(0)
 		if epoch, end := r.log.EndOfEpoch(record.LeaderEpoch(c.Divergence.GetEpoch())); epoch != record.NoLeaderEpoch {
 			to = min(end, record.Offset(c.Divergence.GetEndOffset()))
+		}
+		// After an unclean election, the records that go may be all that compaction has left of their keys.
+		if to < r.log.Compacted() {
+			to = 0
 		}
 		err = r.log.Truncate(to)
 	case *clusterv1.Redirect_Origin:

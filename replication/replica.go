@@ -42,6 +42,7 @@ type Replica struct {
 	touched     bool // the log was used since the last upkeep
 	watches     []*Watch
 	flush       flushState
+	cleaning    cleaning
 }
 
 func newReplica(set *Set, topic string, tp id.TopicPartition) *Replica {
@@ -93,6 +94,7 @@ func (r *Replica) assume(now time.Time, config *metadata.TopicConfig, meta *meta
 		r.act(r.leader.Update(now, state))
 		r.notifyWatches()
 	case meta.Leader == r.set.config.Node:
+		r.log.AdoptEnd()
 		log := isr.Log{Committed: r.log.Committed(), Stored: r.stored(), End: r.log.End()}
 		r.leader = isr.NewLeader[Waiter](now, r.set.config.Node, state, log, r.set.config.MaxLag)
 		r.servedEpoch = meta.LeaderEpoch
@@ -120,6 +122,7 @@ func (r *Replica) retire() {
 // endEpoch drops whatever belonged to the present leader epoch.
 func (r *Replica) endEpoch() {
 	r.unfollow()
+	r.cleaning.passed = 0
 	if r.leader == nil {
 		return
 	}

@@ -55,6 +55,10 @@ type Config struct {
 	TailBytes int64
 	// ScrubBytesPerSecond is the pace at which stored batches are checked in the background.
 	ScrubBytesPerSecond int
+	// ProducerExpiration is how long a partition remembers an idle producer. 0 means for ever.
+	ProducerExpiration time.Duration
+	// CompactionKeyBytes bounds the memory that holds keys while a log is compacted.
+	CompactionKeyBytes int
 }
 
 // Set is all the replicas of one broker.
@@ -71,10 +75,12 @@ type Set struct {
 	subscriptions   atomic.Uint64
 	guards          atomic.Uint64
 
-	disk     disk
-	requests requests
-	upkeep   upkeep
-	purges   purges
+	disk      disk
+	requests  requests
+	upkeep    upkeep
+	retention retention
+	compactor compactor
+	purges    purges
 
 	lastTick time.Time
 	ticking  []*Replica

@@ -46,6 +46,34 @@ func (r *Replica) advanceStart(now time.Time, to record.Offset) error {
 	return nil
 }
 
+// followStart moves a follower's start up to its leader's. That may take a checkpoint and the deletion of large
+// files, which the stream does not wait for.
+func (r *Replica) followStart(to record.Offset) {
+	r.cleaning.leaderStart = to
+	if to > r.log.Start() && !r.cleaning.deleting {
+		r.cleaning.deleting = true
+		r.set.config.Spawn(r.deleteToLeaderStart)
+	}
+}
+
+func (r *Replica) deleteToLeaderStart(clock func() time.Time) {
+	r.mu.Lock()
+	to := r.cleaning.leaderStart
+	r.mu.Unlock()
+	var err error
+	r.background(clock, func() error {
+		err = r.log.AdvanceStart(to)
+		return err
+	})
+
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.cleaning.deleting = false
+	if err == nil && r.meta != nil && r.cleaning.leaderStart > to {
+		r.followStart(r.cleaning.leaderStart)
+	}
+}
+
 // StartReplicated reports whether the log of every in-sync replica begins at start or later, so that no
 // failover can bring the deleted records back. A [Watch] fires when the answer may have changed.
 func (r *Replica) StartReplicated(epoch record.LeaderEpoch, start record.Offset) (bool, error) {

@@ -23,14 +23,22 @@ type subscriber struct {
 	tp        id.TopicPartition
 	epoch     record.LeaderEpoch
 	lastEpoch record.LeaderEpoch
-	replica   *Replica // nil while parked
+	purged    record.Offset // of the follower's log
+	replica   *Replica      // nil while parked
 
 	// Guarded by feed.inbound while parked, and by replica.mu from then on.
 	stored, start record.Offset // as the follower has reported
 	sent          record.Offset // where its log will end once it has all that was sent
-	told          Bounds
+	told          watermarks
 	queued        bool
 	retryAt       time.Time
+}
+
+// watermarks are the offsets that a leader tells its followers.
+type watermarks struct{ start, committed, passed record.Offset }
+
+func (r *Replica) watermarks() watermarks {
+	return watermarks{r.log.Start(), r.leader.HighWatermark(), r.cleaning.passed}
 }
 
 func newSubscriber(f *Feed, ask *clusterv1.Subscribe) *subscriber {
@@ -39,6 +47,7 @@ func newSubscriber(f *Feed, ask *clusterv1.Subscribe) *subscriber {
 		tp:    id.TopicPartition{Topic: id.FromBytes[id.Topic](ask.GetTopicId()), Partition: id.Partition(ask.GetPartition())},
 		epoch: record.LeaderEpoch(ask.GetLeaderEpoch()), lastEpoch: record.LeaderEpoch(ask.GetLastEpoch()),
 		sent: record.Offset(ask.GetEndOffset()), stored: record.Offset(ask.GetStoredOffset()), start: record.Offset(ask.GetStartOffset()),
+		purged: record.Offset(ask.GetPurgedOffset()),
 	}
 }
 
@@ -125,7 +134,7 @@ func (r *Replica) fetched(now time.Time, s *subscriber) {
 // offerWatermarks queues the followers that have news to hear, or a failed read to try again.
 func (r *Replica) offerWatermarks() {
 	for _, s := range r.subscribers {
-		if s.told.HighWatermark < r.leader.HighWatermark() || s.told.LogStart < r.log.Start() || s.sent < r.log.End() {
+		if s.told != r.watermarks() || s.sent < r.log.End() {
 			s.offer()
 		}
 	}
@@ -196,6 +205,12 @@ func (s *subscriber) deliver(now time.Time, out *Outgoing) (size int) {
 			r.needTick()
 			return 0
 		}
+		// Checked after the read, beside which compaction may have run.
+		if purged := r.log.Purged(); s.purged != purged && s.sent < max(s.purged, purged) {
+			batches[before:].Release()
+			r.sendToOrigin(now, s)
+			return 0
+		}
 		if out.Batches, size = batches, batches[before:].Len(); size > 0 {
 			s.sent = next
 		}
@@ -203,12 +218,12 @@ func (s *subscriber) deliver(now time.Time, out *Outgoing) (size int) {
 			s.offer()
 		}
 	}
-	bounds := Bounds{LogStart: r.log.Start(), HighWatermark: r.leader.HighWatermark()}
-	if size > 0 || bounds != s.told {
-		s.told = bounds
+	if marks := r.watermarks(); size > 0 || marks != s.told {
+		s.told = marks
 		d := grow(&out.Response.Deliveries)
 		d.Subscription, d.AfterOffset, d.Size = s.number, int64(after), uint32(size)
-		d.HighWatermark, d.StartOffset, d.SyncOffset = int64(bounds.HighWatermark), int64(bounds.LogStart), int64(r.flush.owedTo)
+		d.HighWatermark, d.StartOffset = int64(marks.committed), int64(marks.start)
+		d.PassedOffset, d.SyncOffset = int64(marks.passed), int64(r.flush.owedTo)
 	}
 	return size
 }

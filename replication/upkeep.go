@@ -89,6 +89,7 @@ func (r *Replica) background(clock func() time.Time, work func() error) {
 	}
 	r.noticeDamage()
 	r.storedChanged()
+	r.offerWatermarks()
 }
 
 func (r *Replica) closeIfIdle() {

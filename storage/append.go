@@ -143,12 +143,13 @@ func (l *Log) roll() (*segment, error) {
 		return nil, err
 	}
 	file.release()
-	return locked(l, func() *segment { return l.begin(file) }), nil
+	return locked(l, func() *segment { return l.begin(file, 0) }), nil
 }
 
 // begin makes a file the active segment. The caller holds mu.
-func (l *Log) begin(file *cachedFile) *segment {
+func (l *Log) begin(file *cachedFile, rewrites int) *segment {
 	s := &segment{extent: emptyExtent(l.marks.end), file: file, begun: record.NoTimestamp}
+	s.rewrites = rewrites
 	if s.base > 0 {
 		s.snapshot = encodeSnapshot(s.base, l.history)
 	}

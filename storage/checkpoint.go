@@ -16,12 +16,13 @@ type checkpoint struct {
 	partition id.TopicPartition
 	marks
 	// rewound is not none while files may hold batches past end that are no longer part of the log.
-	rewound  disposal
-	segments []extent
-	history  history
-	begun    record.Timestamp // of the active segment
-	index    index            // likewise
-	aborts   aborts           // likewise
+	rewound   disposal
+	segments  []extent
+	history   history
+	compacted compacted
+	begun     record.Timestamp // of the active segment
+	index     index            // likewise
+	aborts    aborts           // likewise
 }
 
 // encode leaves out the index and the aborts, which can be long and so are added without the log's mutex.
@@ -38,6 +39,7 @@ func (c checkpoint) encode() *encoder {
 		x.encode(e)
 	}
 	c.history.encode(e)
+	c.compacted.encode(e)
 	put(e, c.begun)
 	return e
 }
@@ -57,7 +59,7 @@ func decodeCheckpoint(data []byte) (c checkpoint, err error) {
 		c.segments, active = append(c.segments, x), x
 	}
 	d.check(active.end == c.end && c.rewound >= none && c.rewound <= replace, "it contradicts itself")
-	c.history = decodeHistory(d)
+	c.history, c.compacted = decodeHistory(d), decodeCompacted(d)
 	get(d, &c.begun)
 	c.index, c.aborts = decodeIndex(d, active), decodeAborts(d)
 	return c, d.finish()
@@ -215,7 +217,7 @@ func (l *Log) syncFile(file *cachedFile) error {
 // checkpoint is for a caller that holds disk.
 func (l *Log) checkpoint(rewound disposal) error {
 	l.mu.Lock()
-	c := checkpoint{partition: l.partition, marks: l.marks, rewound: rewound, history: l.history}
+	c := checkpoint{partition: l.partition, marks: l.marks, rewound: rewound, history: l.history, compacted: l.compacted}
 	var unsaved []view
 	for _, s := range l.segments {
 		c.segments, c.begun, c.index, c.aborts = append(c.segments, s.extent), s.begun, s.index, s.aborts
@@ -250,6 +252,9 @@ func (l *Log) checkpoint(rewound disposal) error {
 			l.due = true
 		}
 	})
+	if err == nil {
+		l.removeReplaced()
+	}
 	return err
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/sluicemq/sluice/internal/buffer"
 	"github.com/sluicemq/sluice/internal/vfs"
+	"github.com/sluicemq/sluice/record"
 )
 
 // disposal says what becomes of bytes on disk that are no longer part of a log. A later one overrides an earlier.
@@ -61,7 +62,10 @@ func (l *Log) doChores() error {
 		return err
 	}
 	t := tidying{l, l.store.fs, entries, todo.leftovers}
-	for _, step := range []func() error{t.markStart, t.trimActive, t.clearStrays} {
+	if err := t.markStart(l.Start()); err != nil {
+		return err
+	}
+	for _, step := range []func() error{t.trimActive, t.clearStrays} {
 		if err := step(); err != nil {
 			return err
 		}
@@ -96,8 +100,7 @@ func findEntry(entries []vfs.Entry, name string) (vfs.Entry, bool) {
 
 // markStart keeps the start offset in the name of an empty file, which can be changed even on a full disk. It
 // must last before any segment below it is deleted.
-func (t tidying) markStart() error {
-	start := t.log.Start()
+func (t tidying) markStart(start record.Offset) error {
 	if start == 0 {
 		return nil
 	}
@@ -135,7 +138,7 @@ func (t tidying) trimActive() error {
 	if s == nil {
 		return nil
 	}
-	name := segmentSuffix.name(s.base)
+	name := s.name()
 	entry, exists := findEntry(t.entries, name)
 	switch {
 	case !exists && s.size == 0:
@@ -163,7 +166,7 @@ func (t tidying) trimActive() error {
 // replaceActive gives the active segment a new file with a copy of its good part. If its file is missing, an
 // earlier attempt got as far as putting it aside.
 func (t tidying) replaceActive(s *segment, exists bool) error {
-	name := segmentSuffix.name(s.base)
+	name := s.name()
 	temp := name + vfs.TempSuffix
 	if exists {
 		if err := t.copyOut(name, 0, s.size, temp); err != nil {
@@ -250,13 +253,15 @@ func (l *Log) isStray(entry vfs.Entry) bool {
 	i := l.segmentFor(offset)
 	listed := i >= 0 && l.segments[i].base == offset
 	switch {
-	case entry.Dir:
+	case entry.Dir, entry.Name == l.drafting, slices.Contains(l.replaced, entry.Name):
 		return false
 	case name == checkpointFile:
 		return temporary
 	case name == damageFile:
 		return temporary || l.damage == nil
-	case kind == segmentSuffix, kind == snapshotSuffix:
+	case kind == segmentSuffix:
+		return temporary || !listed || name != l.segments[i].name()
+	case kind == snapshotSuffix:
 		return temporary || !listed
 	case kind == indexSuffix, kind == abortsSuffix:
 		return temporary || !listed || l.segments[i] == l.active()

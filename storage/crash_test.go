@@ -129,7 +129,7 @@ func (s *scenario) recognise(l *storage.Log, candidates ...model) (model, error)
 	var errs []error
 	for _, m := range candidates {
 		if first := candidates[0]; first.end == m.end && first.start < l.Start() && l.Start() < m.start {
-			m.start = l.Start()
+			m.start, m.synced = l.Start(), max(first.synced, l.Start())
 		}
 		err := fmt.Errorf("the log ends at %d, outside %d to %d", l.End(), m.synced, m.end)
 		if l.End() >= m.synced && l.End() <= m.end {
@@ -225,7 +225,7 @@ func (s *scenario) advanceStart() {
 	to := s.model.someOffset(s.rng)
 	goal := s.model
 	if to > goal.start {
-		goal.start, goal.synced = to, goal.end
+		goal.start, goal.synced = to, max(goal.synced, to)
 	}
 	s.SetCommitted(to)
 	s.do(fmt.Sprint("start at ", to), goal, func() error { return s.AdvanceStart(to + 3) })

@@ -12,6 +12,8 @@
 //   - A checkpoint describes only bytes that are synced. Its end is the recovery point: above it a bad batch is
 //     a torn write and is cut; below it a bad batch is [Damage], and stays until [Log.Repair].
 //   - No batch is served unless its checksum, offset and leader epoch have been checked on that read.
-//   - Whatever takes batches away changes the log in memory first and the disk after. Until the disk agrees,
+//   - Compaction keeps every offset, and each segment's end. A copy of a compacted log has the same epochs and
+//     producer state as the original.
+//   - Whatever cuts the log back changes the log in memory first and the disk after. Until the disk agrees,
 //     nothing is appended, and a read that overlapped the change is thrown away and made again.
 package storage

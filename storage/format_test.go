@@ -18,7 +18,7 @@ func TestFormatVersion1Opens(t *testing.T) {
 	must(t, os.CopyFS(dir, os.DirFS("testdata/v1")))
 	report, err := storage.Verify(vfs.OS{}, dir)
 	must(t, err)
-	equal(t, "batches", report.Batches, 14)
+	equal(t, "batches", report.Batches, 22)
 	equal(t, "problems, which are the note and the place of the damage", len(report.Problems), 2)
 
 	var ops []vfs.Op
@@ -26,12 +26,16 @@ func TestFormatVersion1Opens(t *testing.T) {
 	must(t, err)
 	equal(t, "bytes of batches read by Open", segmentBytesRead(ops), 0)
 	equal(t, "clean epoch", s.CleanEpoch(), 7)
-	equal(t, "logs", len(s.Logs()), 2)
+	equal(t, "logs", len(s.Logs()), 3)
 	(&bench{t: t, Log: s.Log("broken", id.TopicPartition{Topic: id.Topic{9}})}).damagedFrom(2)
+
+	table := s.Log("table", id.TopicPartition{Topic: id.Topic{8}})
+	equal(t, "compacted, purged, stable", fmt.Sprint(table.Compacted(), table.Purged(), table.LastStable()), "4 4 7")
+	equal(t, "stable records", fmt.Sprint(stableRecords(t, table)), "[3:b=2 6:d=1]")
 
 	b := &bench{t: t, Log: s.Log("orders", orders)}
 	equal(t, "start, committed, end", fmt.Sprint(b.Start(), b.Committed(), b.End()), "13 30 40")
-	equal(t, "producers", fmt.Sprint(b.Producers()), "[{1 0 39 39 1039}]")
+	equal(t, "producers", fmt.Sprint(b.Producers()), "[{1 0 39 39 1039 -1 -1 -1}]")
 	equal(t, "end of a deleted epoch", fmt.Sprint(b.EndOfEpoch(2)), "1 6")
 	batches, err := readFrom(b.Log, 13)
 	must(t, err)
@@ -40,7 +44,7 @@ func TestFormatVersion1Opens(t *testing.T) {
 	must(t, err)
 	equal(t, "found by time", found, storage.Found{Offset: 30, Timestamp: 1030, LeaderEpoch: 5})
 	must(t, b.Truncate(22))
-	equal(t, "producers after a truncation", fmt.Sprint(b.Producers()), "[{1 0 21 21 1021}]")
+	equal(t, "producers after a truncation", fmt.Sprint(b.Producers()), "[{1 0 21 21 1021 -1 -1 -1}]")
 	for _, op := range ops {
 		equal(t, "an index was rebuilt", op.Kind == vfs.OpRename && strings.HasSuffix(op.To, ".index"), false)
 	}

@@ -116,7 +116,7 @@ func (in *inspection) search(folder string, depth int) (found bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	if _, saved := findEntry(entries, checkpointFile); saved || len(segmentFiles(entries)) > 0 {
+	if _, saved := findEntry(entries, checkpointFile); saved || len(segmentFiles(entries, checkpoint{})) > 0 {
 		return true, in.log(folder, vfs.Entry{})
 	}
 	found = filepath.Base(folder) == logsFolder

@@ -23,7 +23,7 @@ type inspectedLog struct {
 func (l *inspectedLog) segments(entries []vfs.Entry) error {
 	start := max(l.saved.start, markedStart(entries))
 	for _, x := range l.saved.segments {
-		name := segmentSuffix.name(x.base)
+		name := x.name()
 		if _, exists := findEntry(entries, name); !exists && x.size > 0 && x.end > start {
 			cause := fmt.Errorf("the file is missing, and with it offsets %d to %d", x.base, x.end-1)
 			if err := l.emit(Located{}, Problem{File: filepath.Join(l.folder, name), Position: -1, Cause: cause}); err != nil {
@@ -31,8 +31,8 @@ func (l *inspectedLog) segments(entries []vfs.Entry) error {
 			}
 		}
 	}
-	for _, file := range undeleted(segmentFiles(entries), start) {
-		name := segmentSuffix.name(file.base)
+	for _, file := range undeleted(segmentFiles(entries, l.saved), start) {
+		name := file.name()
 		if l.end != record.NoOffset && file.base != l.end && l.end >= l.saved.end {
 			cause := fmt.Errorf("the segment before it ends at offset %d; a broker cuts the log there", l.end)
 			if err := l.emit(Located{}, Problem{filepath.Join(l.folder, name), -1, cause, true}); err != nil {
@@ -57,7 +57,7 @@ func (l *inspectedLog) segment(file vfs.Entry, alone bool) error {
 	defer c.close()
 	c.epoch = l.epoch
 	if kind == segmentSuffix {
-		if err := l.inform(&c); err != nil {
+		if err := l.inform(&c, file.Name); err != nil {
 			return err
 		}
 	}
@@ -104,9 +104,9 @@ func (l *inspectedLog) stepOver(c *cursor, f *flaw, alone bool) (more bool, err 
 }
 
 // inform tells a cursor what the checkpoint knows of its segment, and checks the files that go with it.
-func (l *inspectedLog) inform(c *cursor) error {
+func (l *inspectedLog) inform(c *cursor, name string) error {
 	for i, x := range l.saved.segments {
-		if x.base != c.offset {
+		if x.name() != name {
 			continue
 		}
 		c.known, c.epochs, c.size = x, l.saved.history.epochs, max(c.size, x.size)

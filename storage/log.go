@@ -40,7 +40,7 @@ func (c Config) withDefaults() Config {
 
 // Log is one replica of a partition.
 //
-// The caller serialises Append, CheckSequence, Truncate, AdvanceStart, Reset and Repair. Everything else may run
+// The caller serialises Append, CheckSequence, Truncate, Reset and Repair. Everything else may run
 // beside them, and neither an append nor a getter waits for another call's read or sync.
 type Log struct {
 	store     *Store
@@ -48,15 +48,17 @@ type Log struct {
 	partition id.TopicPartition
 
 	// The mutexes are taken in this order.
-	writing sync.Mutex // held to change the log's batches, so that Remove and Close can wait for that
-	disk    sync.Mutex // held to sync, and to change any file other than by appending
-	mu      sync.Mutex // guards what follows, and is never held during I/O
+	reshaping sync.Mutex // held to take batches away
+	writing   sync.Mutex // held to change the log's end, so that Remove and Close can wait for that
+	disk      sync.Mutex // held to sync, and to change any file other than by appending
+	mu        sync.Mutex // guards what follows, and is never held during I/O
 
 	config    Config
 	segments  []*segment
 	size      int64
 	history   history
 	marks     marks
+	compacted compacted
 	synced    record.Offset
 	damage    *damage
 	hasAside  bool  // Repair has put files aside
@@ -65,10 +67,15 @@ type Log struct {
 	hasFolder bool
 
 	generation      uint64 // counts the times that batches were taken away
+	cuts            uint64 // counts those of them that moved the end
 	unsyncedFolders int    // how many folders, from the log's own upward, have names that may not last
 	chores          chores
 	saved           marks // by the last checkpoint
 	due             bool  // a checkpoint has something to save even if the marks have not moved
+
+	// Compaction's files that are in no segment, and yet must stay.
+	drafting string
+	replaced []string // until a checkpoint no longer lists them
 }
 
 // marks are the offsets that a checkpoint saves.

@@ -127,6 +127,24 @@ func TestResetRefusesABadOrigin(t *testing.T) {
 	b.holds(written)
 }
 
+func TestOriginOutlivesADamagedCheckpoint(t *testing.T) {
+	leader := newBench(t)
+	leader.put(sent(batch(0, 3, 2), 7, 0, 0))
+	leader.SetCommitted(2)
+	must(t, leader.AdvanceStart(2))
+	origin, err := leader.Origin()
+	must(t, err)
+
+	b := newBench(t)
+	must(t, b.Reset(origin))
+	b.put(batch(2, 4, 1))
+	b.flip("checkpoint", 10, 1)
+	b.kill()
+	equal(t, "end", b.End(), 3)
+	equal(t, "epoch before the start", b.EpochAt(1), 3)
+	equal(t, "producers", len(b.Producers()), 1)
+}
+
 func TestNothingWaitsForASlowDisk(t *testing.T) {
 	for kind, slow := range map[vfs.OpKind]func(*bench) error{
 		vfs.OpSync: func(b *bench) error { return b.Checkpoint() },

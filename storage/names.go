@@ -47,8 +47,31 @@ func (s suffix) name(offset record.Offset) string {
 	return fmt.Sprintf("%0*d%s", offsetDigits, offset, s)
 }
 
+// segmentName is <base>.log, or <base>.<rewrites>.log for a segment that compaction has written.
+func segmentName(base record.Offset, rewrites int) string {
+	if rewrites == 0 {
+		return segmentSuffix.name(base)
+	}
+	return (suffix("."+strconv.Itoa(rewrites)) + segmentSuffix).name(base)
+}
+
+func parseSegmentName(name string) (base record.Offset, rewrites int, ok bool) {
+	base, rest := splitName(name)
+	if number, found := strings.CutSuffix(string(rest), string(segmentSuffix)); found && number != "" {
+		rewrites, _ = strconv.Atoi(number[1:]) // checked below
+	}
+	return base, rewrites, rewrites >= 0 && name == segmentName(base, rewrites)
+}
+
 // parseName splits a name that begins with an offset. For any other name the suffix is empty.
 func parseName(name string) (record.Offset, suffix) {
+	if base, _, ok := parseSegmentName(name); ok {
+		return base, segmentSuffix
+	}
+	return splitName(name)
+}
+
+func splitName(name string) (record.Offset, suffix) {
 	if len(name) <= offsetDigits {
 		return 0, ""
 	}
@@ -62,7 +85,7 @@ func parseName(name string) (record.Offset, suffix) {
 // isAside reports whether name is that of bytes which were taken out of a log and kept with the given ending.
 func isAside(name, ending string) bool {
 	_, rest := parseName(name)
-	return strings.HasPrefix(string(rest), string(segmentSuffix)+".") && strings.HasSuffix(name, ending)
+	return strings.Contains(string(rest), string(segmentSuffix)+".") && strings.HasSuffix(name, ending)
 }
 
 func topicFolder(root string, topic id.Topic) string {

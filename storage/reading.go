@@ -9,7 +9,8 @@ import (
 	"github.com/sluicemq/sluice/record"
 )
 
-// maxReadTries bounds how often a read is made again because batches were taken away meanwhile.
+// maxReadTries bounds how often a read is made again because the log was cut back meanwhile. One that
+// retention or compaction has disturbed is always made again: they come to an end, and are no sign of trouble.
 const maxReadTries = 3
 
 var errChanged = errcode.New(errcode.StorageError, "the log was cut back or repaired while it was read; try again")
@@ -42,8 +43,9 @@ func (l *Log) startReading() reading {
 
 // read runs look until it has had an undisturbed run, and turns a flaw that it returns into damage.
 func (l *Log) read(look func(r reading) error) error {
-	for range maxReadTries {
+	for tries := 0; tries < maxReadTries; {
 		l.mu.Lock()
+		cuts := l.cuts
 		r, gone, replacing := l.startReading(), l.gone, l.chores.leftovers == replace
 		l.mu.Unlock()
 		if gone != nil {
@@ -54,6 +56,9 @@ func (l *Log) read(look func(r reading) error) error {
 		}
 		if err := look(r); r.isCurrent() {
 			return r.conclude(err)
+		}
+		if locked(l, func() bool { return l.cuts != cuts }) {
+			tries++
 		}
 	}
 	return errChanged

@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/sluicemq/sluice/internal/vfs"
@@ -17,15 +18,28 @@ type recovery struct {
 }
 
 type segmentFile struct {
-	base record.Offset
-	size int64
+	base     record.Offset
+	rewrites int
+	size     int64
 }
 
-func segmentFiles(entries []vfs.Entry) []segmentFile {
+func (f segmentFile) name() string { return segmentName(f.base, f.rewrites) }
+
+// segmentFiles returns one file for each segment, in order. A crash during compaction leaves the old files beside
+// the new. Up to its end the checkpoint says which count, and beyond it the latest do, as each was whole when it got
+// its name.
+func segmentFiles(entries []vfs.Entry, c checkpoint) []segmentFile {
 	var files []segmentFile
 	for _, entry := range entries {
-		if base, kind := parseName(entry.Name); kind == segmentSuffix && !entry.Dir {
-			files = append(files, segmentFile{base, entry.Size})
+		base, rewrites, ok := parseSegmentName(entry.Name)
+		i, listed := slices.BinarySearchFunc(c.segments, base, func(x extent, base record.Offset) int { return cmp.Compare(x.base, base) })
+		switch last := len(files) - 1; {
+		case !ok || entry.Dir:
+		case listed && rewrites != c.segments[i].rewrites, !listed && base < c.end:
+		case last < 0 || files[last].base != base:
+			files = append(files, segmentFile{base, rewrites, entry.Size})
+		case rewrites > files[last].rewrites:
+			files[last] = segmentFile{base, rewrites, entry.Size}
 		}
 	}
 	return files
@@ -84,7 +98,7 @@ func (r *recovery) loadState() error {
 	} else {
 		c.start = max(c.start, markedStart(r.entries))
 	}
-	r.files = undeleted(segmentFiles(r.entries), c.start)
+	r.files = undeleted(segmentFiles(r.entries, c), c.start)
 
 	if len(r.files) > 0 && c.rewound == none && r.files[0].base > c.end {
 		if err := r.skipTo(r.files[0].base, &c); err != nil {
@@ -92,9 +106,9 @@ func (r *recovery) loadState() error {
 		}
 	}
 
-	r.marks, r.synced, r.history = c.marks, c.end, c.history
+	r.marks, r.synced, r.history, r.compacted = c.marks, c.end, c.history, c.compacted
 	for i, x := range c.segments {
-		s := &segment{extent: x, file: r.store.files.file(r.path(segmentSuffix.name(x.base)))}
+		s := &segment{extent: x, file: r.store.files.file(r.path(x.name()))}
 		if i == len(c.segments)-1 {
 			s.begun, s.index, s.aborts = c.begun, c.index, c.aborts
 		}
@@ -141,7 +155,7 @@ func (r *recovery) loadDamage() error {
 // checkFiles compares the files' sizes with the checkpoint, and reads only a file that is too short.
 func (r *recovery) checkFiles() error {
 	for _, s := range r.segments {
-		entry, exists := findEntry(r.entries, segmentSuffix.name(s.base))
+		entry, exists := findEntry(r.entries, s.name())
 		if s == r.active() && !exists && (s.size == 0 || r.chores.leftovers == replace) {
 			r.chores.add(chores{leftovers: discard})
 			continue

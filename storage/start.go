@@ -4,52 +4,64 @@ import (
 	"slices"
 
 	"github.com/sluicemq/sluice/errcode"
+	"github.com/sluicemq/sluice/internal/vfs"
 	"github.com/sluicemq/sluice/record"
 )
 
 // AdvanceStart durably deletes the records below to, or below Committed if that is lower, and frees the segments
 // that hold no others. Epochs and producer state stay. If it fails, or the power does, Start may have moved a
-// part of the way.
+// part of the way. Appends do not wait for it.
 func (l *Log) AdvanceStart(to record.Offset) error {
-	return l.change("delete records from", func() error {
-		to = min(to, l.Committed())
-		if err := l.tidy(); err != nil || to <= l.Start() {
-			return err
-		}
-		// The last segment can go only once there is another, whose name keeps the log's end.
-		if locked(l, func() bool { return to == l.marks.end && l.active().size > 0 }) {
-			if _, err := l.roll(); err != nil {
-				return err
-			}
-		}
-		return l.maintain("delete records from", func() error { return l.advanceStart(to) })
-	})
+	l.reshaping.Lock()
+	defer l.reshaping.Unlock()
+	return diskError(l, "delete records from", l.advanceStart(min(to, l.Committed())))
 }
 
 // advanceStart deletes no batch before a checkpoint has saved what it says of epochs and producers. What is
 // saved already goes first, which on a full disk makes room for the checkpoint that the rest needs.
+// The caller holds reshaping.
 func (l *Log) advanceStart(to record.Offset) error {
-	if err := l.sync(locked(l, l.unsynced)); err != nil {
+	// The last segment can go only once there is another, whose name keeps the log's end.
+	if err := l.rollIf(func(active *segment) bool { return to == active.end }); err != nil {
 		return err
 	}
-	for {
-		covered := locked(l, func() record.Offset { return min(to, l.saved.end) })
-		if covered > l.Start() {
-			l.store.forget(locked(l, func() []*segment { return l.dropBelow(covered) }))
-			if err := l.doChores(); err != nil || covered == to {
+	return l.maintain("delete records from", func() error {
+		for to > l.Start() {
+			var err error
+			if covered := locked(l, func() record.Offset { return min(to, l.saved.end) }); covered > l.Start() {
+				err = l.deleteBelow(covered)
+			} else {
+				err = l.checkpoint(none)
+			}
+			if err != nil {
 				return err
 			}
 		}
-		if err := l.checkpoint(none); err != nil {
-			return err
-		}
+		return nil
+	})
+}
+
+// deleteBelow writes no bytes, and leaves alone the files that an append may be using. The caller holds disk.
+func (l *Log) deleteBelow(start record.Offset) error {
+	entries, err := l.store.fs.List(l.folder())
+	if err != nil {
+		return err
 	}
+	t := tidying{l, l.store.fs, entries, discard}
+	if err := t.markStart(start); err != nil {
+		return err
+	}
+	l.store.forget(locked(l, func() []*segment { return l.dropBelow(start) }))
+	t.entries = slices.DeleteFunc(entries, func(entry vfs.Entry) bool {
+		offset, _ := parseName(entry.Name)
+		return offset >= start
+	})
+	return t.clearStrays()
 }
 
 // dropBelow moves the start, and returns the segments that lie wholly below it. The caller holds mu.
 func (l *Log) dropBelow(start record.Offset) []*segment {
 	l.marks.start = start
-	l.chores.add(chores{leftovers: discard})
 	first := l.segmentFor(start)
 	if first <= 0 {
 		return nil
@@ -72,6 +84,7 @@ func (l *Log) dropBelow(start record.Offset) []*segment {
 type origin struct {
 	start, end record.Offset // end is the base of the batch that holds start, or start if none does
 	history    history       // up to end
+	purged     record.Offset
 }
 
 // Origin describes where the log begins, for a follower that has fallen behind Start to give to [Log.Reset].
@@ -88,9 +101,17 @@ func (l *Log) Origin() (encoded []byte, err error) {
 		if o.history, err = r.historyAt(o.end); err != nil {
 			return err
 		}
+		// These have ended and left no transactional batch. The replica that the copy goes on from may lack their markers.
+		o.purged = l.Purged()
+		for _, p := range o.history.producers {
+			if p.txnFirst < o.purged {
+				p.txnFirst, p.txnBegan = record.NoOffset, record.NoTimestamp
+			}
+		}
 		e := newEncoder(originMagic)
 		put(e, o.start)
 		put(e, o.end)
+		put(e, o.purged)
 		o.history.encode(e)
 		encoded = e.seal()
 		return nil
@@ -105,6 +126,7 @@ func (l *Log) Reset(encoded []byte) error {
 	d := newDecoder(originMagic, encoded)
 	get(d, &o.start)
 	get(d, &o.end)
+	get(d, &o.purged)
 	o.history = decodeHistory(d)
 	d.check(o.end >= 0 && o.end <= o.start && len(o.history.epochs.before(o.end)) == len(o.history.epochs), "it contradicts itself")
 	if err := d.finish(); err != nil {

@@ -26,10 +26,13 @@ func (r *recovery) replayTail() error {
 			continue
 		}
 		if s := r.active(); s == nil || file.base != s.base {
+			if file.base < r.marks.end && s != nil && s.rewrites > 0 {
+				continue // compaction has merged it into the segment before
+			}
 			if file.base != r.marks.end {
 				return r.cutTail(fmt.Errorf("the next segment begins at offset %d", file.base), false, r.files[i:])
 			}
-			r.begin(r.store.files.file(r.path(segmentSuffix.name(file.base))))
+			r.begin(r.store.files.file(r.path(file.name())), file.rewrites)
 		}
 		torn, intact, err := r.replayFile(file.size)
 		if err != nil {
@@ -81,7 +84,7 @@ func (r *recovery) replayFile(size int64) (torn *flaw, intact bool, err error) {
 // may mean that the bad spot was once good, so then the bytes are kept.
 func (r *recovery) cutTail(cause error, intact bool, later []segmentFile) error {
 	for i := 0; i < len(later) && !intact; i++ {
-		c, err := openFile(r.store.fs, r.path(segmentSuffix.name(later[i].base)), later[i].size, later[i].base)
+		c, err := openFile(r.store.fs, r.path(later[i].name()), later[i].size, later[i].base)
 		if err != nil {
 			return err
 		}
@@ -124,7 +127,7 @@ func (r *recovery) outliveFailedSync() error {
 func (r *recovery) copyToNewFiles(segments []*segment) error {
 	t := tidying{log: r.Log, fs: r.store.fs}
 	for _, s := range segments {
-		name := segmentSuffix.name(s.base)
+		name := s.name()
 		entry, exists := findEntry(r.entries, name)
 		if !exists {
 			continue

@@ -100,6 +100,9 @@ func (r *reading) newestIn(v view, from, to record.Offset, newest record.Timesta
 		return newest, err
 	}
 	visit := func(b record.Batch) (bool, error) {
+		if b.Count() == 0 {
+			return true, nil
+		}
 		if b.MaxTimestamp() <= newest || b.BaseOffset() >= from && b.NextOffset() <= to {
 			newest = max(newest, b.MaxTimestamp())
 			return true, nil

@@ -9,6 +9,8 @@ import (
 // change runs work that takes batches away. If it fails on the disk, the log may already show the change: the
 // files are then brought into line by the next call that writes.
 func (l *Log) change(doing string, work func() error) error {
+	l.reshaping.Lock()
+	defer l.reshaping.Unlock()
 	l.writing.Lock()
 	defer l.writing.Unlock()
 	if err := locked(l, func() error { return l.gone }); err != nil {
@@ -39,6 +41,7 @@ type boundary struct {
 // boundaryAt finds the place before the first batch that ends above offset.
 func (r *reading) boundaryAt(v view, offset record.Offset) (boundary, error) {
 	at := boundary{before: emptyExtent(v.base), holder: offset}
+	at.before.rewrites = v.rewrites
 	if offset == v.base {
 		return at, nil
 	}
@@ -125,7 +128,7 @@ func (l *Log) cut(to record.Offset) error {
 			extent: at.before, file: l.store.files.file(old.file.path), begun: old.begun,
 			index: at.index, aborts: as, snapshot: old.snapshot,
 		})
-		l.history = h
+		l.history, l.compacted = h, l.compacted.before(end)
 		l.marks = marks{start: min(l.marks.start, end), end: end, committed: min(l.marks.committed, end)}
 		l.synced = min(l.synced, end)
 		return dropped
@@ -148,7 +151,12 @@ func (l *Log) restart(o origin) error {
 	return l.rewind(0, func() []*segment {
 		dropped := l.segments
 		l.segments, l.history, l.synced = nil, o.history, o.end
+		l.compacted = compacted{purged: o.purged}
 		l.marks = marks{start: o.start, end: o.end, committed: o.end}
+		if o.end > 0 {
+			// The history cannot be rebuilt from batches, so a segment's snapshot keeps it besides the checkpoint.
+			l.begin(l.store.files.file(l.path(segmentSuffix.name(o.end))), 0)
+		}
 		return dropped
 	})
 }
@@ -164,6 +172,7 @@ func (l *Log) rewind(end record.Offset, change func() []*segment) error {
 			l.damage, todo.leftovers = nil, replace
 		}
 		l.chores.add(todo)
+		l.cuts++
 		defer l.shrunk()
 		return change()
 	}))

@@ -36,7 +36,13 @@ type batchJSON struct {
 	BaseSequence  record.Sequence      `json:"baseSequence"`
 	Transactional bool                 `json:"transactional"`
 	Control       bool                 `json:"control"`
+	Marker        *markerJSON          `json:"marker,omitempty"`
 	Records       []json.RawMessage    `json:"records,omitempty"`
+}
+
+type markerJSON struct {
+	Commit           bool               `json:"commit"`
+	CoordinatorEpoch record.LeaderEpoch `json:"coordinatorEpoch"`
 }
 
 func newLogDumpCommand() *cobra.Command {
@@ -124,6 +130,9 @@ func (d *dumper) printJSON(at storage.Located) error {
 		ProducerID: b.ProducerID(), ProducerEpoch: b.ProducerEpoch(), BaseSequence: b.BaseSequence(),
 		Transactional: b.Transactional(), Control: b.Control(),
 	}
+	if m, ok := b.Marker(); ok {
+		line.Marker = &markerJSON{m.Commit, m.CoordinatorEpoch}
+	}
 	for r := range d.records(at) {
 		line.Records = append(line.Records, recordio.AppendStored(nil, r))
 	}
@@ -144,7 +153,12 @@ func (d *dumper) printText(at storage.Located) error {
 	if b.Transactional() {
 		fmt.Fprint(d.out, " transactional")
 	}
-	if b.Control() {
+	switch m, ok := b.Marker(); {
+	case ok && m.Commit:
+		fmt.Fprintf(d.out, " marker=commit coordinator-epoch=%d", m.CoordinatorEpoch)
+	case ok:
+		fmt.Fprintf(d.out, " marker=abort coordinator-epoch=%d", m.CoordinatorEpoch)
+	case b.Control():
 		fmt.Fprint(d.out, " control")
 	}
 	_, err := fmt.Fprintln(d.out)

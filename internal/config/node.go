@@ -52,6 +52,11 @@ type Node struct {
 	ScrubBytesPerSecond int
 	MaxOpenFiles        int
 
+	// Of a broker's retention and compaction.
+	RetentionCheckInterval time.Duration
+	ProducerExpiration     time.Duration
+	CompactionKeyBytes     int
+
 	// Of a broker's Kafka listener.
 	MaxRequestBytes    int
 	QueuedRequestBytes int

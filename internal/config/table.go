@@ -150,6 +150,18 @@ var nodeSettings = []Setting{
 		Doc: "The most memory, over all partitions, that holds the newest batches for followers and readers.",
 	}.integer(mebibyte, 1<<40, func(n *Node, v int64) { n.TailBytes = v }),
 	Setting{
+		Name: "log.retention.check.interval.ms", Defaults: brokers("5000"),
+		Doc: "How often logs are looked at for retention and compaction.",
+	}.milliseconds(10*time.Millisecond, longestWait, func(n *Node, v time.Duration) { n.RetentionCheckInterval = v }),
+	Setting{
+		Name: "log.cleaner.dedupe.buffer.size", Defaults: brokers("134217728"),
+		Doc: "The most bytes that hold keys, and only while a log is compacted. A key takes 80 and its own length. More keys take more passes.",
+	}.integer(1024, math.MaxInt32, func(n *Node, v int64) { n.CompactionKeyBytes = int(v) }),
+	Setting{
+		Name: "producer.id.expiration.ms", Defaults: brokers("86400000"),
+		Doc: "How long a partition remembers an idle producer that has no open transaction. Keep it above any producer's delivery.timeout.ms.",
+	}.milliseconds(time.Second, math.MaxInt32*time.Millisecond, func(n *Node, v time.Duration) { n.ProducerExpiration = v }),
+	Setting{
 		Name: "log.scrub.bytes.per.second", Defaults: brokers("1048576"),
 		Doc: "The pace of the background check of stored batches. 0 turns it off.",
 	}.integer(0, math.MaxInt32, func(n *Node, v int64) { n.ScrubBytesPerSecond = int(v) }),

@@ -82,6 +82,10 @@ func (p *process) brokerConfig() broker.Config {
 		TailBytes:           s.TailBytes,
 		ScrubBytesPerSecond: s.ScrubBytesPerSecond,
 		MaxOpenFiles:        fitOpenFiles(s.MaxOpenFiles),
+
+		RetentionCheckInterval: s.RetentionCheckInterval,
+		ProducerExpiration:     s.ProducerExpiration,
+		CompactionKeyBytes:     s.CompactionKeyBytes,
 	}
 	for _, v := range s.Values {
 		c.Settings = append(c.Settings, broker.Setting{Name: v.Name, Value: v.Text, Doc: v.Doc, Default: !v.Given})

@@ -1,0 +1,31 @@
+package broker
+
+import (
+	"context"
+	"time"
+)
+
+// expireLogs runs retention. It has a goroutine of its own, so that a long compaction cannot let the disk fill.
+func (b *Broker) expireLogs(ctx context.Context) {
+	every(ctx, b.config.RetentionCheckInterval, func() { b.replicas.Expire(time.Now, b.stopping.Load) })
+}
+
+// compactLogs rests after each step for as long as that took. Compaction thus takes at most half of one core and
+// of the disk's time, and slows down by itself when others keep them busy.
+func (b *Broker) compactLogs(ctx context.Context) {
+	defer b.replicas.AbandonCompaction()
+	timer := time.NewTimer(b.config.RetentionCheckInterval)
+	defer timer.Stop()
+	for {
+		select {
+		case <-timer.C:
+		case <-ctx.Done():
+			return
+		}
+		if began := time.Now(); b.replicas.Compact(time.Now) {
+			timer.Reset(time.Since(began))
+		} else {
+			timer.Reset(b.config.RetentionCheckInterval)
+		}
+	}
+}
