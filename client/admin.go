@@ -15,10 +15,13 @@ import (
 //
 // A change is sent once. If its error has a code for which [errcode.Code.OutcomeUnknown] is true, it may have
 // been made all the same.
-type Admin struct{ client *Client }
+type Admin struct {
+	client    *Client
+	isolation Isolation
+}
 
 // Admin returns the client's administrative calls.
-func (c *Client) Admin() *Admin { return &Admin{c} }
+func (c *Client) Admin() *Admin { return &Admin{client: c} }
 
 // NewTopic describes a topic to be created.
 type NewTopic struct {
@@ -132,7 +135,7 @@ func (a *Admin) DeleteRecords(ctx context.Context, tp TopicPartition, before Off
 		return NoOffset, err
 	}
 	if before == NoOffset { // fixed now, so that a retry cannot reach records that came later
-		found := a.client.find(ctx, t, []int32{int32(tp.Partition)}, Latest(), leaderPatience)
+		found := a.client.find(ctx, t, []int32{int32(tp.Partition)}, Latest().under(ReadUncommitted), leaderPatience)
 		if err := firstFailure(ctx, found); err != nil {
 			return NoOffset, err
 		}

@@ -49,7 +49,7 @@ var settingSources = map[sluicev1.SettingSource]SettingSource{
 	sluicev1.SettingSource_SETTING_SOURCE_TOPIC:   SourceTopic,
 }
 
-// PartitionDescription is a partition with the offsets of its committed records.
+// PartitionDescription is a partition with the offsets of its replicated records, whatever their transactions.
 type PartitionDescription struct {
 	PartitionInfo
 	// StartOffset and EndOffset are [NoOffset] if the leader could not tell them, and Err then says why.
@@ -90,7 +90,7 @@ func (a *Admin) DescribeTopic(ctx context.Context, name string) (TopicDescriptio
 	var starts []cluster.Found
 	var asking sync.WaitGroup
 	asking.Go(func() { starts = c.find(ctx, t, led, Earliest(), describePatience) })
-	ends := c.find(ctx, t, led, Latest(), describePatience)
+	ends := c.find(ctx, t, led, Latest().under(ReadUncommitted), describePatience)
 	asking.Wait()
 	for i, p := range led {
 		part := &d.Partitions[p]
@@ -110,14 +110,15 @@ type PartitionOffset struct {
 }
 
 // Offsets looks up a position in the given partitions of a topic, or in all if none is given. It waits up to
-// 5 s for a missing leader, and then gives that partition an error of its own.
+// 5 s for a missing leader, and then gives that partition an error of its own. It sees nothing past an open
+// transaction: see [Admin.WithIsolation].
 func (a *Admin) Offsets(ctx context.Context, topic string, at Position, partitions ...Partition) ([]PartitionOffset, error) {
 	t, chosen, err := a.client.selection(ctx, topic, partitions)
 	if err != nil {
 		return nil, err
 	}
 	offsets := make([]PartitionOffset, len(chosen))
-	for i, f := range a.client.find(ctx, t, chosen, at, leaderPatience) {
+	for i, f := range a.client.find(ctx, t, chosen, at.under(a.isolation), leaderPatience) {
 		offsets[i] = PartitionOffset{Partition(chosen[i]), f.Offset, f.Time.Time(), f.Err}
 	}
 	return offsets, ctx.Err()

@@ -15,6 +15,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/sluicemq/sluice/errcode"
+	"github.com/sluicemq/sluice/record"
 )
 
 const (
@@ -90,7 +91,7 @@ func (b *journalBytes) UnmarshalJSON(text []byte) (err error) {
 func lineOf(e *ProduceError, now time.Time) journalLine {
 	r := e.Record
 	line := journalLine{
-		Version: journalVersion, Topic: r.Topic, Timestamp: r.Time.UnixMilli(), Key: r.Key, Value: r.Value,
+		Version: journalVersion, Topic: r.Topic, Timestamp: int64(r.timestamp()), Key: r.Key, Value: r.Value,
 		MaybeWritten: e.MaybeWritten, Cause: e.Error(), FailedAt: now.UTC(),
 	}
 	line.Code, _ = errors.AsType[errcode.Code](e)
@@ -113,7 +114,8 @@ func parseJournalLine(text []byte) (JournalEntry, error) {
 	case line.Version < 1:
 		return JournalEntry{}, errors.New("it is not from a failure journal")
 	}
-	r := Record{Topic: line.Topic, Key: line.Key, Value: line.Value, Time: time.UnixMilli(line.Timestamp)}
+	r := Record{Topic: line.Topic, Key: line.Key, Value: line.Value, Time: record.Timestamp(line.Timestamp).Time()}
+	r.Untimed = r.Time.IsZero()
 	if line.Partition != nil {
 		r.Partition = InPartition(*line.Partition)
 	}

@@ -17,9 +17,10 @@ const leaderPatience = 5 * time.Second
 
 // Position is a place in a partition. The zero value is [Earliest].
 type Position struct {
-	kind   positionKind
-	offset Offset
-	time   record.Timestamp
+	kind      positionKind
+	offset    Offset
+	time      record.Timestamp
+	isolation Isolation
 }
 
 type positionKind uint8
@@ -34,7 +35,7 @@ const (
 // Earliest is the first record that is still there.
 func Earliest() Position { return Position{kind: earliest} }
 
-// Latest is the next record to be committed.
+// Latest is the next record to become readable. Under [ReadCommitted] that is the last stable offset.
 func Latest() Position { return Position{kind: latest} }
 
 // AtOffset is the record at an offset, or the first after it where the log has a gap.
@@ -57,6 +58,12 @@ func (p Position) String() string {
 	}
 }
 
+// under returns the position as a reader of the given isolation finds it.
+func (p Position) under(i Isolation) Position {
+	p.isolation = i
+	return p
+}
+
 // find returns the offset of a position in each of the partitions.
 func (c *Client) find(ctx context.Context, t *cluster.Topic, partitions []int32, at Position, patience time.Duration) []cluster.Found {
 	query := cluster.OffsetQuery{Kind: sluicev1.OffsetKind_OFFSET_KIND_EARLIEST}
@@ -73,6 +80,7 @@ func (c *Client) find(ctx context.Context, t *cluster.Topic, partitions []int32,
 		}
 		return slices.Repeat([]cluster.Found{given}, len(partitions))
 	}
+	query.Isolation = at.isolation.onWire()
 	return c.cluster.Offsets(ctx, t, partitions, query, patience)
 }
 
@@ -90,4 +98,19 @@ func (c *Client) selection(ctx context.Context, name string, chosen []Partition)
 		partitions = append(partitions, int32(p))
 	}
 	return t, partitions, nil
+}
+
+// resolve is like find, but gives the end for a time that no record has reached.
+func (c *Client) resolve(ctx context.Context, t *cluster.Topic, partitions []int32, at Position, patience time.Duration) []cluster.Found {
+	if at.kind != atTime {
+		return c.find(ctx, t, partitions, at, patience)
+	}
+	ends := c.find(ctx, t, partitions, Latest(), patience) // first, so that falling back to one skips nothing
+	found := c.find(ctx, t, partitions, at, patience)
+	for i, f := range found {
+		if f.Err == nil && f.Offset == NoOffset {
+			found[i] = ends[i]
+		}
+	}
+	return found
 }

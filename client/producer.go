@@ -10,7 +10,6 @@ import (
 
 	"github.com/sluicemq/sluice/client/internal/produce"
 	"github.com/sluicemq/sluice/errcode"
-	"github.com/sluicemq/sluice/record"
 )
 
 // Producer writes records, in batches, to any topics. It retries by itself, and by default a retry neither
@@ -22,6 +21,12 @@ import (
 //
 // A call's context bounds only that call. A record that has been taken is delivered even if the context ends.
 type Producer struct {
+	*outlet
+	transaction *produce.Transaction // set only in the producer that a [Transaction] sends through
+}
+
+// outlet is what all the transactions of one producer share.
+type outlet struct {
 	client      *Client
 	pipeline    *produce.Pipeline
 	partitioner Partitioner
@@ -47,16 +52,26 @@ type ProducerStats struct {
 // NewProducer returns a producer. It fails for settings that are out of range or contradict each other, and
 // for a journal that cannot be opened. It does not contact the cluster.
 func (c *Client) NewProducer(options ...ProducerOption) (*Producer, error) {
-	config := defaultProducerConfig()
-	for _, o := range options {
-		if err := o.applyToProducer(&config); err != nil {
-			return nil, err
-		}
-	}
-	if err := config.resolve(); err != nil {
+	config, err := producerConfigOf(options)
+	if err != nil {
 		return nil, err
 	}
-	p := &Producer{client: c, partitioner: config.partitioner, onFailure: config.onFailure}
+	if config.TransactionalID != "" {
+		return nil, errcode.New(errcode.InvalidConfig, "transactional.id is set, and this producer has no transactions: "+
+			"remove it, or use NewTransactionalProducer")
+	}
+	p, err := c.newProducer(config)
+	if err != nil {
+		return nil, err
+	}
+	if err := c.adopt(p); err != nil {
+		return nil, err
+	}
+	return p, nil
+}
+
+func (c *Client) newProducer(config producerConfig) (*Producer, error) {
+	p := &Producer{outlet: &outlet{client: c, partitioner: config.partitioner, onFailure: config.onFailure}}
 	for _, i := range config.interceptors {
 		if i.BeforeSend != nil {
 			p.beforeSend = append(p.beforeSend, i.BeforeSend)
@@ -73,9 +88,6 @@ func (c *Client) NewProducer(options ...ProducerOption) (*Producer, error) {
 	}
 	config.Logger, config.Report = c.logger, p.report
 	p.pipeline = produce.New(c.cluster, config.Config)
-	if err := c.adopt(p); err != nil {
-		return nil, err
-	}
 	return p, nil
 }
 
@@ -130,7 +142,7 @@ func (p *Producer) submit(ctx context.Context, r *Record, to listener, urgent bo
 			return p.turnAway(r, to, err)
 		}
 	}
-	if r.Time.IsZero() {
+	if r.Time.IsZero() && !r.Untimed {
 		r.Time = time.Now()
 	}
 	topic, err := p.locate(ctx, r)
@@ -140,7 +152,7 @@ func (p *Producer) submit(ctx context.Context, r *Record, to listener, urgent bo
 			*at = place{topic, partition}
 		}
 		err = p.pipeline.Append(ctx, topic, partition, &produce.Entry{
-			Time: record.TimestampOf(r.Time), Key: r.Key, Value: r.Value, Headers: r.Headers, Listener: to, Urgent: urgent,
+			Time: r.timestamp(), Key: r.Key, Value: r.Value, Headers: r.Headers, Listener: to, Urgent: urgent, Transaction: p.transaction,
 		})
 	}
 	if err == nil {
@@ -160,7 +172,7 @@ func (p *Producer) locate(ctx context.Context, r *Record) (*produce.Topic, error
 		return nil, err
 	case r.Topic == "":
 		return nil, errcode.New(errcode.InvalidTopic, "the record names no topic")
-	case r.Time.Before(unixEpoch):
+	case r.Time.Before(unixEpoch) && !r.Time.IsZero():
 		return nil, errcode.New(errcode.InvalidTimestamp, "the record's time, %s, is before 1970", r.Time.Format(time.RFC3339))
 	}
 	topic, err := p.pipeline.Topic(ctx, r.Topic)

@@ -34,12 +34,15 @@ type producerConfig struct {
 	interceptors []Interceptor
 	onFailure    func(*ProduceError)
 	journal      string
+
+	transactionTimeout time.Duration
 }
 
 func defaultProducerConfig() producerConfig {
 	return producerConfig{
-		acks:        AcksAll,
-		partitioner: KeyPartitioner{},
+		acks:               AcksAll,
+		partitioner:        KeyPartitioner{},
+		transactionTimeout: time.Minute,
 		Config: produce.Config{
 			BatchSize:       16 << 10,
 			Linger:          5 * time.Millisecond,
@@ -173,6 +176,24 @@ func WithFailureHandler(handle func(*ProduceError)) ProducerOption {
 // fails in an interceptor or a serializer is not kept, since it is not yet what would have been sent.
 func WithFailureJournal(path string) ProducerOption {
 	return producerOption(func(c *producerConfig) { c.journal = path })
+}
+
+// WithTransactionTimeout sets how long a transaction of a [TransactionalProducer] may stay open after its first
+// write, before the cluster aborts it. The default is one minute. A producer that crashes and has no successor
+// holds the readers of its partitions back for that long.
+func WithTransactionTimeout(d time.Duration) ProducerOption {
+	return producerOption(func(c *producerConfig) { c.transactionTimeout = d })
+}
+
+func producerConfigOf(options []ProducerOption) (producerConfig, error) {
+	config := defaultProducerConfig()
+	for _, o := range options {
+		if err := o.applyToProducer(&config); err != nil {
+			return config, err
+		}
+	}
+	err := config.resolve()
+	return config, err
 }
 
 // resolve checks the settings, and derives from them what the pipeline needs.

@@ -26,50 +26,72 @@ type Reader struct {
 // ReaderOption is a setting of a [Reader]. Later options override earlier ones.
 type ReaderOption interface{ applyToReader(*readerConfig) }
 
+// ReadOption is a setting that a [Reader] and a [Consumer] both have.
+type ReadOption interface {
+	ReaderOption
+	ConsumerOption
+}
+
 type readerOption func(*readerConfig)
 
 func (o readerOption) applyToReader(c *readerConfig) { o(c) }
 
+func (o readerOption) applyToConsumer(c *consumerConfig) error { o(&c.readerConfig); return nil }
+
 type readerConfig struct {
 	fetch.Config
-	maxPoll  int
-	untilEnd bool
+	maxPoll   int
+	untilEnd  bool
+	isolation Isolation
+}
+
+func defaultReaderConfig() readerConfig {
+	return readerConfig{Config: fetch.Config{Prefetch: 32 << 20}, maxPoll: 500}
+}
+
+func (c *readerConfig) check() error {
+	switch {
+	case c.maxPoll < 1:
+		return errcode.New(errcode.InvalidConfig, "max.poll.records is %d, and must be at least 1", c.maxPoll)
+	case c.Prefetch < 1:
+		return errcode.New(errcode.InvalidConfig, "the prefetch is %d bytes, and must be at least 1", c.Prefetch)
+	case c.Patience < 0:
+		return errcode.New(errcode.InvalidConfig, "the unavailable time-out is %v, and must not be negative", c.Patience)
+	}
+	c.Isolation = c.isolation.onWire()
+	return nil
 }
 
 // UntilEnd reads each partition only up to the end that it has when it is assigned. Once all are there or have
 // failed, Poll returns [io.EOF]. By default a reader waits for new records for ever.
-func UntilEnd() ReaderOption { return readerOption(func(c *readerConfig) { c.untilEnd = true }) }
+func UntilEnd() ReadOption { return readerOption(func(c *readerConfig) { c.untilEnd = true }) }
 
 // WithMaxPollRecords bounds the messages that one Poll returns. The default is 500.
-func WithMaxPollRecords(n int) ReaderOption {
+func WithMaxPollRecords(n int) ReadOption {
 	return readerOption(func(c *readerConfig) { c.maxPoll = n })
 }
 
 // WithPrefetchBytes bounds the batches that are fetched ahead, over all partitions; each broker's last
 // response may pass it. The default is 32 MiB. Less saves memory, and costs speed on a slow network.
-func WithPrefetchBytes(bytes int) ReaderOption {
+func WithPrefetchBytes(bytes int) ReadOption {
 	return readerOption(func(c *readerConfig) { c.Prefetch = bytes })
 }
 
 // WithUnavailableTimeout stops a partition with a [*ReadError] once it has been unreadable for that long, as
 // for want of a leader. The default, 0, retries for ever.
-func WithUnavailableTimeout(d time.Duration) ReaderOption {
+func WithUnavailableTimeout(d time.Duration) ReadOption {
 	return readerOption(func(c *readerConfig) { c.Patience = d })
 }
 
 // NewReader returns a reader that has no partitions yet: see [Reader.Assign].
 func (c *Client) NewReader(options ...ReaderOption) (*Reader, error) {
-	config := readerConfig{Config: fetch.Config{Prefetch: 32 << 20, Logger: c.logger}, maxPoll: 500}
+	config := defaultReaderConfig()
+	config.Logger = c.logger
 	for _, o := range options {
 		o.applyToReader(&config)
 	}
-	switch {
-	case config.maxPoll < 1:
-		return nil, errcode.New(errcode.InvalidConfig, "max.poll.records is %d, and must be at least 1", config.maxPoll)
-	case config.Prefetch < 1:
-		return nil, errcode.New(errcode.InvalidConfig, "the prefetch is %d bytes, and must be at least 1", config.Prefetch)
-	case config.Patience < 0:
-		return nil, errcode.New(errcode.InvalidConfig, "the unavailable time-out is %v, and must not be negative", config.Patience)
+	if err := config.check(); err != nil {
+		return nil, err
 	}
 	r := &Reader{client: c, config: config, fetcher: fetch.New(c.cluster, config.Config)}
 	if err := c.adopt(r); err != nil {
@@ -114,12 +136,12 @@ func (r *Reader) spans(ctx context.Context, topic string, from Position, chosen 
 	// The end comes first, so that a time that no record has reached falls back to an offset that skips nothing.
 	ends := make([]cluster.Found, len(partitions))
 	if r.config.untilEnd || from.kind == atTime {
-		ends = r.client.find(ctx, t, partitions, Latest(), leaderPatience)
+		ends = r.client.find(ctx, t, partitions, Latest().under(r.config.isolation), leaderPatience)
 		if err := firstFailure(ctx, ends); err != nil {
 			return nil, err
 		}
 	}
-	starts := r.client.find(ctx, t, partitions, from, leaderPatience)
+	starts := r.client.find(ctx, t, partitions, from.under(r.config.isolation), leaderPatience)
 	if err := firstFailure(ctx, starts); err != nil {
 		return nil, err
 	}
@@ -134,7 +156,7 @@ func (r *Reader) spans(ctx context.Context, topic string, from Position, chosen 
 		} else if from.kind == atOffset && start > end {
 			return nil, errcode.New(errcode.OffsetOutOfRange, "offset %d is past the end of %s/%d, which is %d", start, topic, p, end)
 		}
-		spans[i] = fetch.Span{Topic: t, Partition: p, From: start, End: end}
+		spans[i] = fetch.Span{Topic: t, Partition: p, From: start, Epoch: record.NoLeaderEpoch, End: end}
 	}
 	return spans, nil
 }
@@ -220,6 +242,10 @@ func (r *Reader) take(ctx context.Context, limit int, sink fetch.Sink) error {
 	if stop == nil {
 		return err
 	}
+	return readError(stop)
+}
+
+func readError(stop *fetch.Stop) *ReadError {
 	if stop.Divergence != NoOffset {
 		stop.Err = errcode.New(errcode.OffsetOutOfRange, "%w: the records that were read from offset %d on are gone, "+
 			"and others may have their offsets. Seek to %[2]d to go on", ErrTruncated, stop.Divergence)

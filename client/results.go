@@ -85,6 +85,7 @@ func (p *Producer) turnAway(r *Record, to listener, cause error) error {
 	receipt.Dropped = true
 	if panicked := p.observe(receipt, nil); panicked != nil {
 		p.failed.Add(1)
+		doom(p.transaction, panicked)
 		return &ProduceError{Record: *r, Err: panicked}
 	}
 	p.dropped.Add(1)
@@ -97,8 +98,18 @@ func (p *Producer) turnAway(r *Record, to listener, cause error) error {
 // refuse returns the result of a record that the pipeline has not taken.
 func (p *Producer) refuse(failure *ProduceError) error {
 	p.failed.Add(1)
+	if !errors.Is(failure, produce.ErrSealed) {
+		doom(p.transaction, failure.Err)
+	}
 	_ = p.observe(receiptOf(&failure.Record), failure) // a panic cannot fail it further
 	return failure
+}
+
+// doom keeps a transaction, if there is one, from being committed.
+func doom(t *produce.Transaction, cause error) {
+	if t != nil {
+		t.Fail(cause)
+	}
 }
 
 // report gives the records of a batch their results.
@@ -127,6 +138,7 @@ func (p *Producer) report(o *produce.Outcome) {
 			records = recordsOf(o)
 		}
 		p.written.Add(-1)
+		doom(o.Transaction, panicked)
 		p.fail(to, receipt, &ProduceError{Record: records[w.Index], MaybeWritten: true, Err: panicked})
 	}
 }
@@ -181,7 +193,7 @@ func recordsOf(o *produce.Outcome) []Record {
 	for _, r := range o.Records() {
 		records = append(records, Record{
 			Topic: o.Topic, Partition: InPartition(Partition(o.Partition)),
-			Key: r.Key, Value: r.Value, Headers: r.Headers, Time: r.Timestamp.Time(),
+			Key: r.Key, Value: r.Value, Headers: r.Headers, Time: r.Timestamp.Time(), Untimed: r.Timestamp == record.NoTimestamp,
 		})
 	}
 	return records

@@ -20,8 +20,8 @@ import (
 	"github.com/sluicemq/sluice/record"
 )
 
-// Settings holds settings by Kafka's names, such as "linger.ms". It is both an [Option] and a
-// [ProducerOption]: each takes the settings that are its own, and both refuse a name that nothing has.
+// Settings holds settings by Kafka's names, such as "linger.ms". It is an [Option], a [ProducerOption] and a
+// [ConsumerOption]: each takes the settings that are its own, and all refuse a name that nothing has.
 type Settings map[string]string
 
 // LoadSettings reads a .properties file in UTF-8.
@@ -41,32 +41,40 @@ func LoadSettings(path string) (Settings, error) {
 }
 
 func (s Settings) applyToClient(c *cluster.Config) error {
-	return s.apply(configs{c, new(defaultProducerConfig())})
+	return s.apply(configs{c, new(defaultProducerConfig()), new(consumerConfig)})
 }
 
 func (s Settings) applyToProducer(c *producerConfig) error {
-	return s.apply(configs{new(cluster.Config), c})
+	return s.apply(configs{new(cluster.Config), c, new(consumerConfig)})
+}
+
+func (s Settings) applyToConsumer(c *consumerConfig) error {
+	return s.apply(configs{new(cluster.Config), new(defaultProducerConfig()), c})
 }
 
 func (s Settings) apply(to configs) error {
+	all := slices.Concat(settings, consumerSettings)
 	for _, name := range slices.Sorted(maps.Keys(s)) {
-		i := slices.IndexFunc(settings, func(known setting) bool { return known.name == name })
+		i := slices.IndexFunc(all, func(known setting) bool { return known.name == name })
 		if i < 0 {
-			return unknownSetting(name)
+			return unknownSetting(name, all)
 		}
-		if err := settings[i].set(to, strings.TrimSpace(s[name])); err != nil {
+		if err := all[i].set(to, strings.TrimSpace(s[name])); err != nil {
 			return errcode.New(errcode.InvalidConfig, "%s is %q: %s", name, s[name], errcode.Message(err))
 		}
 	}
 	return nil
 }
 
-func unknownSetting(name string) error {
+func unknownSetting(name string, all []setting) error {
+	if strings.HasSuffix(name, ".deserializer") {
+		return errcode.New(errcode.InvalidConfig, "%q names Java code: remove it, and use a TypedConsumer", name)
+	}
 	if strings.HasSuffix(name, ".serializer") || strings.HasSuffix(name, ".class") || strings.HasSuffix(name, ".classes") {
 		return errcode.New(errcode.InvalidConfig, "%q names Java code: remove it, and use the Go option or a TypedProducer", name)
 	}
-	names := make([]string, len(settings))
-	for i, s := range settings {
+	names := make([]string, len(all))
+	for i, s := range all {
 		names[i] = s.name
 	}
 	if nearest := suggest.Nearest(name, names); nearest != "" {
@@ -78,6 +86,7 @@ func unknownSetting(name string) error {
 type configs struct {
 	client   *cluster.Config
 	producer *producerConfig
+	consumer *consumerConfig
 }
 
 // setting is one row of the table from which settings are read, checked and documented.
@@ -101,7 +110,7 @@ var settings = []setting{
 		show: func(c configs) string { return strings.Join(c.client.Seeds, ", ") },
 	}},
 	{"client.id", "WithClientID", "This program's name, as brokers see it.",
-		field(func(c configs) *string { return &c.client.ClientID }, func(text string) (string, error) { return text, nil })},
+		field(func(c configs) *string { return &c.client.ClientID }, parseText)},
 	{"socket.connection.setup.timeout.ms", "WithConnectTimeout", "How long a call looks for a broker that answers.",
 		duration(func(c configs) *time.Duration { return &c.client.ConnectTimeout })},
 	{"acks", "WithAcks", "Who must have a record before it counts: `0`, `1` (the leader) or `all`.",
@@ -147,8 +156,12 @@ var settings = []setting{
 		set:  setPartitioner,
 		show: func(configs) string { return "murmur2_random" },
 	}},
+	{"transactional.id", "NewTransactionalProducer", "The name under which a producer's transactions run. A newer producer with the same fences it.",
+		field(func(c configs) *string { return &c.producer.TransactionalID }, parseText)},
+	{"transaction.timeout.ms", "WithTransactionTimeout", "How long a transaction may stay open before the cluster aborts it.",
+		wait(time.Millisecond, func(c *producerConfig) *time.Duration { return &c.transactionTimeout })},
 	{"failure.journal", "WithFailureJournal", "A file that keeps the records that failed.",
-		field(func(c configs) *string { return &c.producer.journal }, func(text string) (string, error) { return text, nil })},
+		field(func(c configs) *string { return &c.producer.journal }, parseText)},
 }
 
 func field[T any](at func(configs) *T, parse func(string) (T, error)) value {

@@ -62,6 +62,8 @@ type Record struct {
 	Headers []Header
 	// Time is kept to the millisecond. The zero time means the moment of sending.
 	Time time.Time
+	// Untimed makes a zero Time mean no timestamp at all, which Kafka writes as -1.
+	Untimed bool
 	// Partition overrides the partitioner when it is set with [InPartition].
 	Partition PartitionChoice
 }
@@ -83,6 +85,13 @@ func (c PartitionChoice) Get() (p Partition, ok bool) {
 	return c.partition, true
 }
 
+func (r *Record) timestamp() record.Timestamp {
+	if r.Time.IsZero() {
+		return record.NoTimestamp
+	}
+	return record.TimestampOf(r.Time)
+}
+
 // Receipt says where a record went.
 type Receipt struct {
 	Topic     string
@@ -95,7 +104,7 @@ type Receipt struct {
 	Dropped bool
 }
 
-// Message is a record as a [Reader] finds it in a partition. Its slices are the caller's to keep, but they
+// Message is a record as it is read from a partition. Its slices are the caller's to keep, but they
 // share memory with the other messages of their batch: copy a small part that is to live for long.
 type Message struct {
 	Topic     string
@@ -103,9 +112,10 @@ type Message struct {
 	Offset    Offset
 	// LeaderEpoch is the epoch in which the record was written.
 	LeaderEpoch record.LeaderEpoch
-	Time        time.Time
-	Key, Value  []byte
-	Headers     []Header
+	// Time is zero for a record that has no timestamp.
+	Time       time.Time
+	Key, Value []byte
+	Headers    []Header
 }
 
 // Acks says how far a write must have got before it counts as done.

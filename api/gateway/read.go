@@ -34,6 +34,9 @@ func (g *Gateway) Read(request *sluicev1.ReadRequest, stream sluicev1.GatewaySer
 	if request.GetUntilEnd() {
 		options = append(options, client.UntilEnd())
 	}
+	if request.GetReadUncommitted() {
+		options = append(options, client.WithIsolation(client.ReadUncommitted))
+	}
 	reader, err := g.client.NewReader(options...)
 	if err != nil {
 		return err

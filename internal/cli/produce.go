@@ -143,7 +143,7 @@ func (p *produceCommand) print(cmd *cobra.Command, from *source) error {
 		if chosen, ok := r.Partition.Get(); ok {
 			partition = id.Partition(chosen)
 		}
-		envelope := recordio.Record{Partition: partition, Timestamp: timestampOf(r.Time), Key: r.Key, Value: r.Value, Headers: r.Headers}
+		envelope := recordio.Record{Partition: partition, Timestamp: timestampOf(r.Time), Untimed: r.Untimed, Key: r.Key, Value: r.Value, Headers: r.Headers}
 		_, err = out.Write(append(recordio.AppendEnvelope(out.AvailableBuffer(), r.Topic, record.NoOffset, envelope), '\n'))
 		if err == nil && typed {
 			err = out.Flush()

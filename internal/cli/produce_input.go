@@ -186,7 +186,7 @@ func (f *inputFlags) merge(r client.Record, read recordio.Record) client.Record 
 		r.Key = read.Key
 	}
 	if r.Time.IsZero() {
-		r.Time = read.Timestamp.Time()
+		r.Time, r.Untimed = read.Timestamp.Time(), read.Untimed
 	}
 	if len(read.Headers) > 0 {
 		r.Headers = append(read.Headers, r.Headers...)

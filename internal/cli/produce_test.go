@@ -25,8 +25,8 @@ func writeInput(t *testing.T, name, content string) string {
 func TestFlagsShapeTheRecords(t *testing.T) {
 	const envelope = `{"topic":"old","partition":2,"offset":9,"timestamp":5,"key":"k","value":null,"headers":[{"key":"a","value":null}]}`
 	for _, c := range []struct{ flags, input, want string }{
-		{"", "v", `"partition":-1,"offset":-1,"timestamp":-1,"key":null,"value":"v","headers":[]`},
-		{"--key= --partition 0", "v", `"partition":0,"offset":-1,"timestamp":-1,"key":"","value":"v"`},
+		{"", "v", `"partition":-1,"offset":-1,"timestamp":null,"key":null,"value":"v","headers":[]`},
+		{"--key= --partition 0", "v", `"partition":0,"offset":-1,"timestamp":null,"key":"","value":"v"`},
 		{`--key-separator \t`, "k\tv", `"key":"k","value":"v"`},
 		{"--header a=1,2 --header a=", "v", `"headers":[{"key":"a","value":"1,2"},{"key":"a","value":""}]`},
 		{"--timestamp 1970-01-02 --time-zone UTC", "v", `"timestamp":86400000`},
@@ -34,6 +34,7 @@ func TestFlagsShapeTheRecords(t *testing.T) {
 		{"--format csv --key-field id --value-field text", "id;text\n7;hi", `"key":"7","value":"hi"`},
 		{"--format csv --encoding latin1", "name\nZo\xeb", `"value":"{\"name\":\"Zoë\"}"`},
 		{"--format json", envelope, `"partition":2,"offset":-1,"timestamp":5,"key":"k","value":null,"headers":[{"key":"a","value":null}]`},
+		{"--format json", strings.Replace(envelope, ":5,", ":-1,", 1), `"timestamp":-1,`},
 		{"--format json --repartition", envelope, `"partition":-1`},
 		{"--format json --partition 1 --key j --header b=2", envelope, `"partition":1,"offset":-1,"timestamp":5,"key":"j","value":null,"headers":[{"key":"a","value":null},{"key":"b","value":"2"}]`},
 	} {

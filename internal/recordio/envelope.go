@@ -18,20 +18,28 @@ import (
 // envelopeFields are the fields of an envelope, the JSON object that describes one whole record.
 var envelopeFields = []string{"topic", "partition", "offset", "timestamp", "key", "value", "headers"}
 
-// AppendEnvelope appends to dst the envelope of the record that topic holds at offset.
+// AppendEnvelope appends to dst the envelope of the record that topic holds at offset. A record that is not
+// written yet, and will get the time of its writing, has a null timestamp.
 func AppendEnvelope(dst []byte, topic string, offset record.Offset, r Record) []byte {
 	dst = appendString(append(dst, `{"topic":`...), []byte(topic))
 	dst = strconv.AppendInt(append(dst, `,"partition":`...), int64(r.Partition), 10)
 	stored := record.Record{Offset: offset, Timestamp: r.Timestamp, Key: r.Key, Value: r.Value, Headers: r.Headers}
-	return appendStoredFields(append(dst, ','), stored)
+	timeToCome := offset == record.NoOffset && r.Timestamp == record.NoTimestamp && !r.Untimed
+	return appendStoredFields(append(dst, ','), stored, timeToCome)
 }
 
 // AppendStored appends to dst the envelope of r without a topic and a partition, which a batch does not name.
-func AppendStored(dst []byte, r record.Record) []byte { return appendStoredFields(append(dst, '{'), r) }
+func AppendStored(dst []byte, r record.Record) []byte {
+	return appendStoredFields(append(dst, '{'), r, false)
+}
 
-func appendStoredFields(dst []byte, r record.Record) []byte {
+func appendStoredFields(dst []byte, r record.Record, timeToCome bool) []byte {
 	dst = strconv.AppendInt(append(dst, `"offset":`...), int64(r.Offset), 10)
-	dst = strconv.AppendInt(append(dst, `,"timestamp":`...), int64(r.Timestamp), 10)
+	if dst = append(dst, `,"timestamp":`...); timeToCome {
+		dst = append(dst, "null"...)
+	} else {
+		dst = strconv.AppendInt(dst, int64(r.Timestamp), 10)
+	}
 	dst = appendBytes(append(dst, `,"key":`...), r.Key)
 	dst = appendBytes(append(dst, `,"value":`...), r.Value)
 	dst = append(dst, `,"headers":[`...)
@@ -146,6 +154,7 @@ func (r *Record) set(field string, value json.RawMessage, zone *time.Location) (
 		r.Partition = id.Partition(number)
 	case "timestamp":
 		r.Timestamp, err = parseEnvelopeTime(value, zone)
+		r.Untimed = r.Timestamp == record.NoTimestamp
 	case "key":
 		r.Key, err = parseBytes(value)
 	case "value":

@@ -95,6 +95,7 @@ func TestEnvelopeRoundTrip(t *testing.T) {
 			Key:       data.Draw(t, "key"),
 			Value:     data.Draw(t, "value"),
 		}
+		want.Untimed = want.Timestamp == record.NoTimestamp
 		for range rapid.IntRange(0, 3).Draw(t, "headers") {
 			want.Headers = append(want.Headers, record.Header{Key: string(data.Draw(t, "name")), Value: data.Draw(t, "header")})
 		}

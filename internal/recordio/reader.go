@@ -28,6 +28,7 @@ const AnyPartition id.Partition = -1
 type Record struct {
 	Partition  id.Partition     // or AnyPartition
 	Timestamp  record.Timestamp // or record.NoTimestamp
+	Untimed    bool             // the input says that the record has no timestamp, as opposed to naming none
 	Key, Value []byte
 	Headers    []record.Header
 }

@@ -78,8 +78,9 @@ func interrupted(last, why error) error {
 
 // OffsetQuery says which offset is wanted of some partitions.
 type OffsetQuery struct {
-	Kind sluicev1.OffsetKind
-	Time record.Timestamp
+	Kind      sluicev1.OffsetKind
+	Time      record.Timestamp
+	Isolation sluicev1.Isolation
 }
 
 // Found answers an [OffsetQuery] for one partition.
@@ -130,7 +131,7 @@ func (c *Cluster) askOffsets(ctx context.Context, t *Topic, address string, q Of
 	for n, i := range places {
 		led[n] = partitions[i]
 		request.Queries = append(request.Queries, &sluicev1.OffsetQuery{
-			TopicId: t.ID.Bytes(), Partition: led[n], Kind: q.Kind, TimestampMs: int64(q.Time),
+			TopicId: t.ID.Bytes(), Partition: led[n], Kind: q.Kind, TimestampMs: int64(q.Time), Isolation: q.Isolation,
 			LeaderEpoch: new(int32(t.Leaders[led[n]].Epoch)),
 		})
 	}

@@ -50,12 +50,13 @@ type cursor struct {
 	failure    error // ends it, once its batches are handed out
 	divergence record.Offset
 	paused     bool
+	held       bool // it fetches, but hands out nothing
 	listed     bool // on the fetcher's ready list
 	done       bool
 }
 
 func newCursor(f *Fetcher, span Span) *cursor {
-	start := mark{span.From, record.NoLeaderEpoch}
+	start := mark{span.From, span.Epoch}
 	c := &cursor{
 		fetcher: f, key: Key{span.Topic.Name, span.Partition}, topic: span.Topic, end: span.End,
 		position: start, fetched: start, divergence: record.NoOffset,
@@ -90,10 +91,10 @@ func (c *cursor) advance(now time.Time) {
 	} else {
 		c.connect(now)
 	}
-	if !c.listed && !c.paused && (c.buffered > 0 || c.failure != nil) {
+	if !c.listed && !c.paused && !c.held && (c.buffered > 0 || c.failure != nil) {
 		c.listed = true
 		f.ready = append(f.ready, c)
-		f.news.fire()
+		f.news.Fire()
 	}
 }
 
@@ -171,17 +172,22 @@ func (c *cursor) interrupted(now time.Time, err error) {
 // receive takes a result that has no error from the broker.
 func (c *cursor) receive(d *delivery) {
 	c.trouble, c.failures = nil, 0
+	sieve := newSieve(d.Aborted)
 	for _, b := range d.batches {
 		c.credit -= len(b)
-		if b.NextOffset() > c.fetched.offset {
+		dropped := sieve.drops(b)
+		if b.NextOffset() <= c.fetched.offset {
+			continue
+		}
+		c.fetched = mark{b.NextOffset(), b.LeaderEpoch()}
+		if !dropped {
 			c.batches = append(c.batches, b)
 			c.buffered += len(b)
 			c.fetcher.buffered += len(b)
-			c.fetched = mark{b.NextOffset(), b.LeaderEpoch()}
 		}
 	}
-	if c.failure = d.damage; d.damage == nil {
-		c.fetched.offset = max(c.fetched.offset, d.Next)
+	if c.failure = d.damage; d.damage == nil && d.Next > c.fetched.offset {
+		c.fetched = mark{d.Next, record.NoLeaderEpoch} // the last batch's epoch may end inside the gap
 	}
 }
 
@@ -213,15 +219,13 @@ func (c *cursor) unpack() bool {
 	}
 	b := c.batches[0]
 	c.scratch = c.scratch[:0]
-	if !b.Control() {
-		for r, err := range b.Records() {
-			if err != nil {
-				c.rewind()
-				c.failure = errcode.New(errcode.Of(err), "the batch at offset %d cannot be decoded: %w", b.BaseOffset(), err)
-				return false
-			}
-			c.scratch = append(c.scratch, r)
+	for r, err := range b.Records() {
+		if err != nil {
+			c.rewind()
+			c.failure = errcode.New(errcode.Of(err), "the batch at offset %d cannot be decoded: %w", b.BaseOffset(), err)
+			return false
 		}
+		c.scratch = append(c.scratch, r)
 	}
 	c.batches[0], c.batches = nil, c.batches[1:]
 	c.current, c.records = b, c.scratch[c.search(c.position.offset):]
@@ -260,7 +264,7 @@ func (c *cursor) finish() {
 	if c.end != record.NoOffset {
 		c.position.offset = min(c.position.offset, c.end)
 		c.fetcher.finished++
-		c.fetcher.news.fire()
+		c.fetcher.news.Fire()
 	}
 }
 

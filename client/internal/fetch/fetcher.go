@@ -16,11 +16,12 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"slices"
 	"sync"
 	"time"
 
+	"github.com/sluicemq/sluice/client/internal/alarm"
 	"github.com/sluicemq/sluice/client/internal/cluster"
+	sluicev1 "github.com/sluicemq/sluice/proto/sluice/v1"
 	"github.com/sluicemq/sluice/record"
 )
 
@@ -32,10 +33,13 @@ var ErrClosed = fmt.Errorf("the reader is %w", cluster.ErrClosed)
 
 // Config holds a fetcher's settings.
 type Config struct {
-	Prefetch int
+	Prefetch  int
+	Isolation sluicev1.Isolation
 	// Patience is how long a partition may be unreadable before it is stopped, or 0 for no limit.
 	Patience time.Duration
 	Logger   *slog.Logger
+	// Policy chooses whose records are handed out next. The default is [RoundRobin].
+	Policy Policy
 }
 
 // Key names a partition.
@@ -49,7 +53,8 @@ type Span struct {
 	Topic     *cluster.Topic
 	Partition int32
 	From      record.Offset
-	End       record.Offset // NoOffset for none
+	Epoch     record.LeaderEpoch // of the batch before From, or NoLeaderEpoch
+	End       record.Offset      // NoOffset for none
 }
 
 // Stop says why a partition cannot be read further.
@@ -74,34 +79,20 @@ type Fetcher struct {
 
 	mu       sync.Mutex
 	cursors  map[Key]*cursor
-	finished int       // cursors with an end that have nothing more to give
-	ready    []*cursor // those that may have records or an error, in turn
-	news     signal    // for callers of Take
-	room     signal    // for links, once buffered is below the limit again
+	finished int          // cursors with an end that have nothing more to give
+	ready    []*cursor    // those that may have records or an error, in turn
+	news     alarm.Signal // for callers of Take
+	room     alarm.Signal // for links, once buffered is below the limit again
 	buffered int
 	links    map[string]*link
 	lastID   uint64
 }
 
-// signal wakes all who wait for it. It costs nothing while nobody does.
-type signal struct{ waiting chan struct{} }
-
-func (s *signal) wait() <-chan struct{} {
-	if s.waiting == nil {
-		s.waiting = make(chan struct{})
-	}
-	return s.waiting
-}
-
-func (s *signal) fire() {
-	if s.waiting != nil {
-		close(s.waiting)
-		s.waiting = nil
-	}
-}
-
 // New starts a fetcher with no partitions.
 func New(c *cluster.Cluster, config Config) *Fetcher {
+	if config.Policy == nil {
+		config.Policy = RoundRobin{}
+	}
 	f := &Fetcher{config: config, cluster: c, cursors: map[Key]*cursor{}, links: map[string]*link{}}
 	f.ctx, f.cancel = context.WithCancel(context.Background())
 	f.tasks.Go(f.followCluster)
@@ -148,7 +139,7 @@ func (f *Fetcher) Unassign(key Key) {
 	defer f.mu.Unlock()
 	if c := f.cursors[key]; c != nil {
 		c.remove()
-		f.news.fire()
+		f.news.Fire()
 	}
 }
 
@@ -164,15 +155,37 @@ func (f *Fetcher) Pause(key Key, paused bool) {
 	}
 }
 
+// Hold keeps a partition's records and its error back, or lets them go again. It goes on fetching meanwhile.
+func (f *Fetcher) Hold(key Key, held bool) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if c := f.cursors[key]; c != nil && c.held != held {
+		if c.held = held; held {
+			f.unlist(c)
+		}
+		c.advance(time.Now())
+	}
+}
+
+// Fetched returns the offset up to which a partition has been fetched, or NoOffset if it is not assigned.
+func (f *Fetcher) Fetched(key Key) record.Offset {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if c := f.cursors[key]; c != nil {
+		return c.fetched.offset
+	}
+	return record.NoOffset
+}
+
 // Remaining returns what is left to hand out of a partition, if it is assigned.
 func (f *Fetcher) Remaining(key Key) (Span, bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	c := f.cursors[key]
 	if c == nil {
-		return Span{From: record.NoOffset, End: record.NoOffset}, false
+		return Span{From: record.NoOffset, Epoch: record.NoLeaderEpoch, End: record.NoOffset}, false
 	}
-	return Span{Topic: c.topic, Partition: key.Partition, From: c.position.offset, End: c.end}, true
+	return Span{Topic: c.topic, Partition: key.Partition, From: c.position.offset, Epoch: c.position.epoch, End: c.end}, true
 }
 
 // Take waits for records, and gives from 1 to limit of them to sink, which runs under the lock. Instead it may
@@ -190,7 +203,7 @@ func (f *Fetcher) Take(ctx context.Context, limit int, sink Sink) (*Stop, error)
 			f.mu.Unlock()
 			return stop, nil
 		}
-		news := f.news.wait()
+		news := f.news.Wait()
 		f.mu.Unlock()
 		if ended {
 			return nil, io.EOF
@@ -204,29 +217,33 @@ func (f *Fetcher) Take(ctx context.Context, limit int, sink Sink) (*Stop, error)
 	}
 }
 
-// take serves the ready cursors in turn, a batch at a time.
-func (f *Fetcher) take(limit int, sink Sink) (taken int, _ *Stop) {
-	for taken < limit && len(f.ready) > 0 {
-		c := f.ready[0]
-		taken += c.give(limit-taken, sink)
-		if len(c.records) > 0 {
-			break
-		}
-		if c.failure != nil && len(c.batches) == 0 && !c.reached(c.position.offset) {
-			if taken > 0 {
-				break
-			}
-			c.finish()
-			return 0, &Stop{Key: c.key, Position: c.position.offset, Divergence: c.divergence, Err: c.failure}
-		}
-		f.ready[0], f.ready = nil, f.ready[1:]
-		c.listed = false
-		c.advance(time.Now())
-	}
-	return taken, nil
+// Yield is what came of [Fetcher.TakeNow].
+type Yield struct {
+	Taken int
+	Stop  *Stop
+	// If there is neither, Ended says whether every partition has an end and nothing more to give, and News
+	// is closed when it is worth trying again.
+	Ended bool
+	News  <-chan struct{}
 }
 
-// explain adds to the error of a wait that was in vain why a partition could not be read, if one could not.
+// TakeNow is like [Fetcher.Take], but does not wait.
+func (f *Fetcher) TakeNow(limit int, sink Sink) (y Yield) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if y.Taken, y.Stop = f.take(limit, sink); y.Taken == 0 && y.Stop == nil {
+		y.Ended, y.News = f.finished == len(f.cursors), f.news.Wait()
+	}
+	return y
+}
+
+// Explain adds to the error of a wait that was in vain why a partition could not be read, if one could not.
+func (f *Fetcher) Explain(err error) error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.explain(err)
+}
+
 func (f *Fetcher) explain(err error) error {
 	for _, c := range f.cursors {
 		if c.trouble != nil && !c.done && !c.paused {
@@ -242,14 +259,7 @@ func (f *Fetcher) share() int { return max(1, min(maxShare, f.config.Prefetch/2/
 
 func (f *Fetcher) release(bytes int) {
 	if f.buffered -= bytes; f.buffered < f.config.Prefetch {
-		f.room.fire()
-	}
-}
-
-func (f *Fetcher) unlist(c *cursor) {
-	if c.listed {
-		c.listed = false
-		f.ready = slices.DeleteFunc(f.ready, func(other *cursor) bool { return other == c })
+		f.room.Fire()
 	}
 }
 

@@ -54,7 +54,7 @@ func (l *link) open(c *cursor) {
 	c.link, c.id = l, l.fetcher.lastID
 	open := &sluicev1.OpenCursor{
 		Cursor: c.id, TopicId: c.topic.ID.Bytes(), Partition: c.key.Partition, Offset: int64(c.fetched.offset),
-		CreditBytes: int64(c.credit), LeaderEpoch: new(int32(c.leader.Epoch)),
+		CreditBytes: int64(c.credit), LeaderEpoch: new(int32(c.leader.Epoch)), Isolation: l.fetcher.config.Isolation,
 	}
 	if c.fetched.epoch != record.NoLeaderEpoch {
 		open.LastReadEpoch = new(int32(c.fetched.epoch))
@@ -192,7 +192,7 @@ func (l *link) awaitRoom() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for f.buffered >= f.config.Prefetch && l.ctx.Err() == nil {
-		room := f.room.wait()
+		room := f.room.Wait()
 		f.mu.Unlock()
 		select {
 		case <-room:

@@ -49,7 +49,7 @@ func (part *partition) refused(now time.Time, b *batch, err error) {
 	switch {
 	case misnumbered && !b.first: // it only followed a batch that failed
 		p.retries++
-	case misnumbered && b.doubt == nil:
+	case misnumbered && b.doubt == nil && b.transaction == nil:
 		if b.run == part.numbers.run {
 			p.config.Logger.Warn("A partition has lost track of this producer's earlier records", "partition", part.String(), "error", err)
 		}
@@ -128,6 +128,9 @@ func (part *partition) fail(now time.Time, b *batch, cause error) {
 	}
 	if b.stage != packing {
 		b.stage = settled
+	}
+	if b.transaction != nil {
+		b.transaction.fail(cause)
 	}
 }
 

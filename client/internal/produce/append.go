@@ -23,6 +23,8 @@ type Entry struct {
 	Listener Listener
 	// Urgent sends the batch without lingering.
 	Urgent bool
+	// Transaction is the record's, in a pipeline that has a transactional id.
+	Transaction *Transaction
 }
 
 // Append copies a record into its partition's open batch, and waits for memory if it must. After an error the
@@ -76,6 +78,8 @@ func (p *Pipeline) tryAppend(t *Topic, partition int32, e *Entry) error {
 	switch {
 	case p.closed:
 		return fmt.Errorf("the producer is %w", cluster.ErrClosed)
+	case e.Transaction != nil && e.Transaction.refusal() != nil:
+		return e.Transaction.refusal()
 	case t.deleted != nil:
 		return t.deleted
 	case partition < 0 || int(partition) >= len(t.partitions):
@@ -85,7 +89,7 @@ func (p *Pipeline) tryAppend(t *Topic, partition int32, e *Entry) error {
 
 	b, size := part.open(), 0
 	if b != nil {
-		if size = b.builder.SizeWith(e.Time, e.Key, e.Value, e.Headers); size > limit {
+		if size = b.builder.SizeWith(e.Time, e.Key, e.Value, e.Headers); size > limit || b.transaction != e.Transaction {
 			part.close(b)
 			part.advance(time.Now())
 			b = nil
@@ -99,7 +103,7 @@ func (p *Pipeline) tryAppend(t *Topic, partition int32, e *Entry) error {
 		if err := p.checkSize(layout.Topic, size); err != nil {
 			return err
 		}
-		if b = part.begin(size, limit); b == nil {
+		if b = part.begin(size, limit, e.Transaction); b == nil {
 			return ErrBufferFull
 		}
 	}
@@ -142,17 +146,17 @@ func (p *Pipeline) checkSize(t *cluster.Topic, size int) error {
 // begin opens a batch with room for at least size bytes, or returns nil if there is no memory for it. Beyond
 // a modest share of the memory, the room follows the size of the partition's last batch, so that a large
 // batch.size suits many quiet partitions too.
-func (part *partition) begin(size, limit int) *batch {
+func (part *partition) begin(size, limit int, in *Transaction) *batch {
 	p := part.pipeline
 	room := max(size, min(limit, max(minRoom, p.memory.limit/shareFactor/p.partitions, 2*part.lastSize)))
 	if !p.memory.take(part, room) {
 		return nil
 	}
 	p.serial++
-	p.pending++
 	now := time.Now()
 	b := newBatch(part, room)
-	b.serial, b.created, b.due = p.serial, now, now.Add(p.config.Linger)
+	b.serial, b.transaction, b.created, b.due = p.serial, in, now, now.Add(p.config.Linger)
+	p.count(b, 1)
 	part.queue = append(part.queue, b)
 	if !part.lingers {
 		part.lingers = true
@@ -178,7 +182,8 @@ func (part *partition) close(b *batch) {
 		part.topic.moveOn()
 	}
 	part.pipeline.pack(b)
-	if part.numbers.ready() && part.trouble == nil {
+	inStep := b.transaction == nil || !b.held() && part.numbers.run == b.transaction.run
+	if inStep && part.numbers.ready() && part.trouble == nil {
 		part.numbers.assignAhead(part.queue)
 	}
 }

@@ -30,6 +30,8 @@ type batch struct {
 	count   int32
 	charge  int // of the pipeline's memory
 
+	transaction *Transaction // nil outside one
+
 	builder record.Builder
 	data    record.Batch   // once it is no longer filling
 	owner   *buffer.Buffer // of data; nil if that has outgrown its buffer
@@ -89,16 +91,18 @@ func (b *batch) number(r run, base record.Sequence) {
 		b.owner.Release()
 		b.data, b.owner = owner.Bytes(), owner
 	}
-	b.data.SetProducer(r.id, r.epoch, base, false)
+	b.data.SetProducer(r.id, r.epoch, base, b.transaction != nil)
 	b.numbered, b.run = true, r
 }
 
-// halve returns two batches without numbers that share b's records, waiters and charge.
+// halve returns two batches that share b's records, waiters and charge. In a transaction they share its sequences
+// too, and otherwise they have none.
 func (b *batch) halve() (halves [2]*batch) {
 	cut := b.count / 2
 	for i := range halves {
 		halves[i] = newBatch(b.part, len(b.data))
 		halves[i].serial, halves[i].created, halves[i].failures = b.serial, b.created, b.failures
+		halves[i].transaction = b.transaction
 	}
 	halves[0].charge, halves[1].charge = b.charge/2, b.charge-b.charge/2
 	for _, r := range decode(b.data) {
@@ -120,6 +124,10 @@ func (b *batch) halve() (halves [2]*batch) {
 	}
 	for _, half := range halves {
 		half.finish()
+	}
+	if b.transaction != nil {
+		halves[0].number(b.run, b.data.BaseSequence())
+		halves[1].number(b.run, b.data.BaseSequence().Add(cut))
 	}
 	b.release()
 	return halves

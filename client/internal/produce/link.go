@@ -171,6 +171,7 @@ func (l *link) gather(now time.Time, message *wire.ProduceRequest) *request {
 	l.alarm.Set(now, l.requests[0].sent.Add(config.RequestTimeout))
 	// The broker gives up a little sooner, so that a slow partition gets an answer and the stream is spared.
 	message.ID, message.Acks, message.TimeoutMs = r.id, config.Acks, max(1, int32(config.RequestTimeout.Milliseconds()*9/10))
+	message.TransactionalID = config.TransactionalID
 	return r
 }
 

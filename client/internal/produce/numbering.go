@@ -59,7 +59,7 @@ func (n *numbering) assignAhead(queue []*batch) {
 // abandon ends the run in which b leaves a gap. The next epoch also fences b, should it still be on its way.
 func (n *numbering) abandon(b *batch) {
 	switch {
-	case !b.numbered || b.run != n.run:
+	case !b.numbered || b.run != n.run || b.transaction != nil:
 	case n.run.epoch == math.MaxInt16:
 		*n = numbering{run: run{id: record.NoProducerID}, spent: n.run.id}
 	default:
@@ -81,6 +81,9 @@ func (i *identity) forget() { i.id = record.NoProducerID }
 // identified reports whether the partition can number its batches, and otherwise sees that an id is asked for.
 func (part *partition) identified() bool {
 	p, n := part.pipeline, &part.numbers
+	if p.config.TransactionalID != "" {
+		return part.joinTransaction()
+	}
 	if !p.config.Idempotent || n.ready() {
 		return true
 	}

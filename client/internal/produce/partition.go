@@ -138,6 +138,8 @@ func (part *partition) expire(now time.Time, b *batch) {
 	case b.stage == flying:
 		cause = errcode.New(errcode.RequestTimedOut, "the broker at %s has not answered for %s", b.request.link.address, part)
 		part.trouble = cause
+	case cause == nil && b.held():
+		cause = errcode.New(errcode.ConcurrentTransactions, "the records for %s are waiting for the transaction before theirs to end", part)
 	case cause == nil:
 		cause = errcode.New(errcode.BrokerNotAvailable, "the broker at %s has not taken the records for %s", part.leader, part)
 	}
@@ -170,6 +172,7 @@ func (part *partition) next(now time.Time) *batch {
 		switch {
 		case b.stage == flying || b.stage == settled:
 			continue
+		case b.held():
 		case b.stage == packing || i == 0 && part.flying > 0: // the answers to later batches are still to come
 		case now.Before(part.retryAt):
 			part.alarm.Set(now, part.retryAt)

@@ -10,6 +10,7 @@
 //     if it fails, it fails as "may have been written".
 //   - A partition has several batches in flight only while the broker would refuse them out of order, or
 //     while none of them would be sent again.
+//   - A transaction's batches are sent only once the one before it is decided, and are never renumbered.
 //   - No partition waits on a link, so a frozen broker holds nothing but its own stream.
 package produce
 
@@ -43,6 +44,10 @@ type Config struct {
 	DeliveryTimeout  time.Duration
 	AutoCreate       bool
 	Logger           *slog.Logger
+	// TransactionalID, if there is one, makes every record belong to a [Transaction]. Fallout then gives the error
+	// for the other records of one that has failed.
+	TransactionalID string
+	Fallout         func(cause error) error
 	// Report is given each batch's outcome, which is valid until it returns. It is called with the
 	// pipeline's lock held if the batch succeeded and no [Listener] of it is slow.
 	Report func(*Outcome)
@@ -78,13 +83,38 @@ type Pipeline struct {
 	flushes    []*flush
 	records    int64
 	retries    int64
+
+	transaction *Transaction // the one that was opened last
 }
 
 // flush waits for the batches up to a serial number.
 type flush struct {
 	upTo    uint64
+	only    *Transaction // nil for all
 	pending int
 	done    chan struct{}
+}
+
+// newFlush returns nil if nothing is pending.
+func (p *Pipeline) newFlush(only *Transaction, pending int) *flush {
+	if pending == 0 {
+		return nil
+	}
+	f := &flush{upTo: p.serial, only: only, pending: pending, done: make(chan struct{})}
+	p.flushes = append(p.flushes, f)
+	return f
+}
+
+func (f *flush) wait(ctx context.Context) error {
+	if f == nil {
+		return nil
+	}
+	select {
+	case <-f.done:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 }
 
 // New starts a pipeline.
@@ -106,20 +136,10 @@ func New(c *cluster.Cluster, config Config) *Pipeline {
 // Flush sends what is buffered without lingering, and waits until it has all been reported.
 func (p *Pipeline) Flush(ctx context.Context) error {
 	p.mu.Lock()
-	f := &flush{upTo: p.serial, pending: p.pending, done: make(chan struct{})}
-	if f.pending == 0 {
-		p.mu.Unlock()
-		return nil
-	}
-	p.flushes = append(p.flushes, f)
+	f := p.newFlush(nil, p.pending)
 	p.hurry(time.Now())
 	p.mu.Unlock()
-	select {
-	case <-f.done:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
+	return f.wait(ctx)
 }
 
 // Close refuses further records and flushes. If ctx ends first, it fails what is left. Either way every

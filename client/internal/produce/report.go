@@ -26,6 +26,8 @@ type Outcome struct {
 	Partition int32
 	Batch     record.Batch
 	Waiters   []Waiter // by index
+	// Transaction is nil for a batch outside one.
+	Transaction *Transaction
 
 	// Base is the offset of the first record, or NoOffset if it is not known.
 	Base record.Offset
@@ -45,6 +47,7 @@ func (o *Outcome) Records() []record.Record { return decode(slices.Clone(o.Batch
 func (part *partition) report(b *batch) {
 	p := part.pipeline
 	b.outcome.Topic, b.outcome.Partition, b.outcome.Batch = part.topic.layout.Load().Name, part.index, b.data
+	b.outcome.Transaction = b.transaction
 	if b.waiters != nil {
 		b.outcome.Waiters = *b.waiters
 	}
@@ -86,8 +89,11 @@ func (p *Pipeline) discharge(b *batch) {
 // count changes the number of pending batches that have b's serial, and ends the flushes that have none left.
 func (p *Pipeline) count(b *batch, change int) {
 	p.pending += change
+	if b.transaction != nil {
+		b.transaction.pending += change
+	}
 	p.flushes = slices.DeleteFunc(p.flushes, func(f *flush) bool {
-		if b.serial <= f.upTo {
+		if b.serial <= f.upTo && (f.only == nil || f.only == b.transaction) {
 			f.pending += change
 		}
 		if f.pending == 0 {
