@@ -44,12 +44,13 @@ func (c *cluster) leaveBehind() {
 	c.put(1, "gone", "old")
 	c.writeInTxn(1, c.guard(1, 0, 0), 0, 0, "aborted")
 	c.fetch(1, 2, 3)
-	c.SetISR(c.tp, 1, 2)
-	c.tell(1, 2, 3)
 	c.mark(1, record.Marker{Epoch: 1}, true)
 	c.mark(1, record.Marker{Epoch: 2}, true) // a producer's last marker stays for its epoch
 	c.put(1, "gone", "")
 	c.put(1, "kept", "new")
+	c.fetch(1, 2)
+	c.SetISR(c.tp, 1, 2)
+	c.tell(1, 2, 3)
 }
 
 func TestTombstonesAndMarkersWaitForAReplicaThatIsAway(t *testing.T) {
