@@ -50,15 +50,16 @@ type Broker struct {
 
 // Open recovers the broker's logs. The broker does nothing more until it is run.
 func Open(config Config) (*Broker, error) {
+	parallel := diskParallelism(config.MaxOpenFiles)
 	store, err := storage.Open(config.FS, config.Dir.Path(), storage.Options{
-		Logger: config.Logger, MaxOpenFiles: config.MaxOpenFiles, Parallel: maxDiskTasks,
+		Logger: config.Logger, MaxOpenFiles: config.MaxOpenFiles, Parallel: parallel,
 	})
 	if err != nil {
 		return nil, fmt.Errorf("open the logs in %q: %w", config.Dir.Path(), err)
 	}
 	b := &Broker{
 		config: config, process: id.New[id.Process](), store: store,
-		inbox: inbox{wake: make(chan struct{}, 1)}, tasks: diskTasks{slots: make(chan struct{}, maxDiskTasks)},
+		inbox: inbox{wake: make(chan struct{}, 1)}, tasks: diskTasks{slots: make(chan struct{}, parallel)},
 		ready: make(chan struct{}), retired: make(chan struct{}), imageChanged: make(chan struct{}),
 		producerIDs: make(chan record.ProducerID, producerIDStock),
 	}

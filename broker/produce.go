@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/sluicemq/sluice/coordinator/txn"
 	"github.com/sluicemq/sluice/errcode"
 	"github.com/sluicemq/sluice/internal/buffer"
 	"github.com/sluicemq/sluice/internal/id"
@@ -32,6 +33,9 @@ const (
 type Produce struct {
 	Acks    Acks
 	Timeout time.Duration
+	// TransactionalID and Protocol are for the batches that are transactional.
+	TransactionalID string
+	Protocol        txn.Protocol
 	// Owner holds the bytes of all batches. The broker takes references of its own if it needs them.
 	Owner  *buffer.Buffer
 	Writes []Write
@@ -56,6 +60,7 @@ type Write struct {
 	AppendTime record.Timestamp
 
 	request *Produce
+	stamped bool // the broker has given the records their time
 }
 
 // waitingWrite is a write as its replica sees it.
@@ -66,6 +71,23 @@ func (w *waitingWrite) Answer(err error) {
 	w.request.answered()
 }
 
+// Appended takes the outcome of a write that went through the gate of transactions.
+func (w *waitingWrite) Appended(written replication.Written, err error) {
+	if err != nil {
+		w.Answer(err)
+	} else {
+		w.place(written)
+	}
+	w.request.answered()
+}
+
+func (w *waitingWrite) place(written replication.Written) {
+	w.Offset, w.LogStart = written.Offset, written.LogStart
+	if w.stamped {
+		w.AppendTime = written.MaxTimestamp
+	}
+}
+
 func (p *Produce) answered() {
 	if p.unanswered.Add(-1) == 0 {
 		p.Done()
@@ -73,7 +95,8 @@ func (p *Produce) answered() {
 }
 
 // Produce checks and appends every batch before it returns, so that calls in a row keep their order in
-// each partition. It does not wait for other replicas: p.Done tells when the results are in.
+// each partition. It does not wait for other replicas: p.Done tells when the results are in. Nor does it wait for the
+// coordinator of a transaction: a batch that needs its word is appended later, and so are those behind it.
 func (b *Broker) Produce(p *Produce) {
 	now := time.Now()
 	p.unanswered.Store(int32(len(p.Writes)) + 1)
@@ -116,18 +139,28 @@ func (b *Broker) write(now time.Time, p *Produce, w *Write) error {
 		}
 		defer owner.Release()
 	}
-	written, err := r.Append(now, replication.Write{
-		Batch: batch, Owner: owner, Commit: p.Acks == AcksAll,
-		Deadline: now.Add(min(p.Timeout, MaxProduceTimeout)), Waiter: (*waitingWrite)(w),
-	})
-	if err != nil {
-		return err
+	w.stamped = config.TimestampType == record.LogAppendTime
+	return b.append(now, r, (*waitingWrite)(w), batch, owner)
+}
+
+func (b *Broker) append(now time.Time, r *replication.Replica, w *waitingWrite, batch record.Batch, owner *buffer.Buffer) error {
+	p := w.request
+	write := replication.Write{
+		Batch: batch, Owner: owner, Commit: p.Acks == AcksAll, Deadline: now.Add(min(p.Timeout, MaxProduceTimeout)), Waiter: w,
 	}
-	w.Offset, w.LogStart = written.Offset, written.LogStart
-	if config.TimestampType == record.LogAppendTime {
-		w.AppendTime = written.MaxTimestamp
+	if batch.Transactional() {
+		if !write.Commit {
+			return errcode.New(errcode.InvalidRequiredAcks, "a write in a transaction needs acks=all, or a commit could lose it")
+		}
+		p.unanswered.Add(1) // until Appended
+		b.transactions.Append(now, r, txn.Write{Write: write, ID: p.TransactionalID, Protocol: p.Protocol, Outcome: w})
+		return nil
 	}
-	return nil
+	written, err := r.Append(now, write)
+	if err == nil {
+		w.place(written)
+	}
+	return err
 }
 
 // admit checks a client's bytes against the format and the topic's settings, and gives them the broker's

@@ -30,6 +30,16 @@ func (b *Broker) NewProducerID(ctx context.Context) (record.ProducerID, error) {
 	return record.NoProducerID, errcode.New(errcode.NoController, "broker %d has no producer id left, and no controller to get more from", b.ID())
 }
 
+// takeProducerID is [Broker.NewProducerID] for a caller that cannot wait.
+func (b *Broker) takeProducerID() (record.ProducerID, bool) {
+	select {
+	case producer := <-b.producerIDs:
+		return producer, true
+	default:
+		return record.NoProducerID, false
+	}
+}
+
 // stockProducerIDs keeps the stock full from blocks that the controller gives this process. What is left of
 // a block at exit is lost, so that no id is ever given twice.
 func (b *Broker) stockProducerIDs(ctx context.Context) {

@@ -172,6 +172,16 @@ func every(ctx context.Context, interval time.Duration, do func()) {
 	}
 }
 
+// diskParallelism returns how many tasks may wait for the disk at once. Each holds a few files beyond those that
+// are kept open, so a small allowance of files takes fewer.
+func diskParallelism(maxOpenFiles int) int {
+	const filesPerTask = 8
+	if maxOpenFiles == 0 {
+		return maxDiskTasks
+	}
+	return min(max(maxOpenFiles/filesPerTask, 1), maxDiskTasks)
+}
+
 // diskTasks runs the tasks that wait for the disk. A replica has at most a few waiting here.
 type diskTasks struct {
 	running sync.WaitGroup

@@ -29,10 +29,11 @@ type cursor struct {
 	id        uint64
 	partition id.TopicPartition
 	// epoch is the leader epoch in which the cursor was opened. In a later one the log may have been cut.
-	epoch    record.LeaderEpoch
-	lastRead record.LeaderEpoch
-	offset   record.Offset
-	credit   int64
+	epoch     record.LeaderEpoch
+	lastRead  record.LeaderEpoch
+	offset    record.Offset
+	credit    int64
+	isolation broker.Isolation
 
 	started bool // it has had its first result
 	settled bool // it has been told a high watermark
@@ -95,12 +96,17 @@ func (cs *cursors) open(open *sluicev1.OpenCursor) error {
 	if len(cs.byID) == maxCursors {
 		return errcode.New(errcode.InvalidRequest, "a stream holds at most %d cursors; open another stream", maxCursors)
 	}
+	isolation, err := isolationOf(open.GetIsolation())
+	if err != nil {
+		return err
+	}
 	c := &cursor{
 		id:        open.GetCursor(),
 		partition: partitionOf(open.GetTopicId(), open.GetPartition()),
 		epoch:     epochOf(open.LeaderEpoch),
 		lastRead:  epochOf(open.LastReadEpoch),
 		offset:    record.Offset(open.GetOffset()),
+		isolation: isolation,
 	}
 	if len(cs.byPartition[c.partition]) == 0 {
 		cs.watch.Add(c.partition)
@@ -181,6 +187,7 @@ func (cs *cursors) read(c *cursor, result *wire.FetchResult) (news bool, err err
 		Offset:      c.offset,
 		MaxBytes:    int(min(max(c.credit, 0), turnBytes)),
 		AtLeastOne:  c.credit > 0,
+		Isolation:   c.isolation,
 	}, result.Batches)
 	if err != nil {
 		return false, err
@@ -189,13 +196,17 @@ func (cs *cursors) read(c *cursor, result *wire.FetchResult) (news bool, err err
 	news = moved || !c.started || read.Settled && !c.settled
 	c.offset, c.started, c.settled = max(c.offset, read.Next), true, read.Settled
 	c.credit -= int64(read.Batches.Len())
-	if moved && c.offset < read.HighWatermark {
+	if moved && c.offset < read.End(c.isolation) {
 		cs.enqueue(c)
 	}
 
-	result.Batches, result.Next, result.Start, result.HighWatermark = read.Batches, c.offset, read.LogStart, record.NoOffset
+	result.Batches, result.Next, result.Start = read.Batches, c.offset, read.LogStart
+	result.HighWatermark, result.LastStable = record.NoOffset, record.NoOffset
 	if read.Settled {
-		result.HighWatermark = read.HighWatermark
+		result.HighWatermark, result.LastStable = read.HighWatermark, read.LastStable
+	}
+	for _, aborted := range read.Aborted {
+		result.Aborted = append(result.Aborted, wire.AbortedTransaction(aborted))
 	}
 	return news, nil
 }

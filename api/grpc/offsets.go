@@ -47,5 +47,10 @@ func (s *logService) offset(tp id.TopicPartition, query *sluicev1.OffsetQuery) (
 		return broker.OffsetResult{}, errcode.New(errcode.InvalidRequest,
 			"the query's kind is %v; use one such as OFFSET_KIND_EARLIEST or OFFSET_KIND_LATEST", query.GetKind())
 	}
-	return s.broker.Offset(tp, epochOf(query.LeaderEpoch), broker.OffsetQuery{Kind: kind, Time: record.Timestamp(query.GetTimestampMs())})
+	isolation, err := isolationOf(query.GetIsolation())
+	if err != nil {
+		return broker.OffsetResult{}, err
+	}
+	return s.broker.Offset(tp, epochOf(query.LeaderEpoch),
+		broker.OffsetQuery{Kind: kind, Time: record.Timestamp(query.GetTimestampMs()), Isolation: isolation})
 }

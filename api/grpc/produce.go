@@ -10,6 +10,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/sluicemq/sluice/broker"
+	"github.com/sluicemq/sluice/coordinator/txn"
 	"github.com/sluicemq/sluice/errcode"
 	"github.com/sluicemq/sluice/internal/wire"
 	sluicev1 "github.com/sluicemq/sluice/proto/sluice/v1"
@@ -118,7 +119,10 @@ func (p *produceStream) submit(request *wire.ProduceRequest) error {
 		w.stream, w.size = p, len(b.Batch.Data)
 		w.result.RequestId, w.result.Index = request.ID, int32(i)
 		w.only[0] = broker.Write{Partition: b.Partition, Batch: b.Batch.Data}
-		w.produce = broker.Produce{Acks: acks, Timeout: timeout, Owner: b.Batch.Owner, Writes: w.only[:], Done: w.done}
+		w.produce = broker.Produce{
+			Acks: acks, Timeout: timeout, TransactionalID: request.TransactionalID, Protocol: txn.Bumping,
+			Owner: b.Batch.Owner, Writes: w.only[:], Done: w.done,
+		}
 		p.broker.Produce(&w.produce)
 	}
 	return nil

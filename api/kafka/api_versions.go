@@ -10,6 +10,13 @@ import (
 
 const apiVersionsSoftware = 3 // the first version in which a client names itself
 
+// At this level of this feature, clients that can do so add partitions by writing and get a new epoch with each end
+// of a transaction (KIP-890).
+const (
+	transactionFeature = "transaction.version"
+	bumpingLevel       = 2
+)
+
 // softwareName is the form that Kafka requires of a client's name and version (KIP-511).
 var softwareName = regexp.MustCompile(`^[a-zA-Z0-9]([a-zA-Z0-9.-]*[a-zA-Z0-9])?$`)
 
@@ -20,7 +27,11 @@ func (c *conn) apiVersions(req *kmsg.ApiVersionsRequest) *kmsg.ApiVersionsRespon
 		resp.ErrorCode = int16(errcode.InvalidRequest)
 		return resp
 	}
-	resp.ApiKeys = c.requests.versions()
+	resp.ApiKeys, resp.FinalizedFeaturesEpoch = c.requests.versions(), 0
+	resp.SupportedFeatures = []kmsg.ApiVersionsResponseSupportedFeature{{Name: transactionFeature, MinVersion: 1, MaxVersion: bumpingLevel}}
+	resp.FinalizedFeatures = []kmsg.ApiVersionsResponseFinalizedFeature{
+		{Name: transactionFeature, MinVersionLevel: bumpingLevel, MaxVersionLevel: bumpingLevel},
+	}
 	return resp
 }
 

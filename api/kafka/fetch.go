@@ -1,6 +1,7 @@
 package kafkaapi
 
 import (
+	"cmp"
 	"net"
 	"slices"
 	"sync"
@@ -25,7 +26,7 @@ type fetch struct {
 	header
 	maxWait            time.Duration
 	minBytes, maxBytes int
-	committedOnly      bool
+	isolation          broker.Isolation
 	incremental        bool // it continues a session, and none is ever begun
 	topics             []topicSpan
 	parts              []fetchPart
@@ -50,6 +51,8 @@ type fetchPart struct {
 	batches                 buffer.Chain
 	size                    int
 	highWatermark, logStart record.Offset
+	lastStable              record.Offset
+	aborted                 []broker.AbortedTxn
 	err                     error
 	diverged                bool // the client's history ends, as far as this log shares it, at lastEpoch and next
 	spliceAt                int  // where in the reply's fields the batches go
@@ -129,7 +132,7 @@ func (c *conn) read(f *fetch, p *fetchPart) {
 		limit = min(limit, leanFetchBytes)
 	}
 	result, err := c.broker.Read(broker.Read{
-		Partition: p.partition, LeaderEpoch: p.epoch, Offset: p.next,
+		Partition: p.partition, LeaderEpoch: p.epoch, Offset: p.next, Isolation: f.isolation,
 		MaxBytes: max(min(p.maxBytes-p.size, limit-f.size), 0), AtLeastOne: f.size == 0,
 	}, p.batches)
 	before := p.size
@@ -137,19 +140,31 @@ func (c *conn) read(f *fetch, p *fetchPart) {
 		added := result.Batches[len(p.batches):]
 		p.batches, p.size = result.Batches, p.size+added.Len()
 		p.next, p.highWatermark, p.logStart = result.Next, result.HighWatermark, result.LogStart
+		p.lastStable = result.LastStable
+		p.addAborted(result.Aborted)
 		if f.version < fetchZstd && slices.ContainsFunc(added, func(s buffer.Slice) bool { return holdsZstd(s.Data) }) {
 			err = errcode.UnsupportedCompressionType
 		}
 	}
 	if err != nil {
 		p.batches, p.size, p.err = p.batches.Release(), 0, err
-		p.highWatermark, p.logStart = record.NoOffset, record.NoOffset
+		p.highWatermark, p.lastStable, p.logStart, p.aborted = record.NoOffset, record.NoOffset, record.NoOffset, nil
 	}
 	// A partition with more than fits is as full as waiting could make it.
-	f.urgent = f.urgent || err != nil || p.next < p.highWatermark
+	f.urgent = f.urgent || err != nil || p.next < result.End(f.isolation)
 	if grown := p.size - before; grown != 0 {
 		f.size += grown
 		c.fetched.Add(int64(grown))
+	}
+}
+
+// addAborted names no transaction twice, though one may reach into several reads: a client may count them off, one for
+// each marker.
+func (p *fetchPart) addAborted(more []broker.AbortedTxn) {
+	if len(more) > 0 {
+		p.aborted = append(p.aborted, more...)
+		slices.SortFunc(p.aborted, func(a, b broker.AbortedTxn) int { return cmp.Compare(a.First, b.First) })
+		p.aborted = slices.Compact(p.aborted)
 	}
 }
 

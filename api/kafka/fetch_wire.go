@@ -3,6 +3,7 @@ package kafkaapi
 import (
 	"time"
 
+	"github.com/sluicemq/sluice/broker"
 	"github.com/sluicemq/sluice/errcode"
 	"github.com/sluicemq/sluice/internal/id"
 	"github.com/sluicemq/sluice/metadata"
@@ -26,7 +27,12 @@ const (
 // maxFetchRequest has room for maxEntries partitions.
 const maxFetchRequest = 8 << 20
 
-const readCommitted = 1
+func isolationOf(level int8) broker.Isolation {
+	if broker.Isolation(level) == broker.ReadCommitted {
+		return broker.ReadCommitted
+	}
+	return broker.ReadUncommitted
+}
 
 func (f *fetch) decode(r request, im *metadata.Image) error {
 	d := newDecoder(r.body, r.flexible)
@@ -36,7 +42,7 @@ func (f *fetch) decode(r request, im *metadata.Image) error {
 	}
 	f.maxWait = min(time.Duration(d.Int32())*time.Millisecond, maxTimeout)
 	f.minBytes, f.maxBytes = int(d.Int32()), int(d.Int32())
-	f.committedOnly = d.Int8() == readCommitted
+	f.isolation = isolationOf(d.Int8())
 	if r.version >= fetchSessions {
 		d.Int32() // session id
 		epoch := d.Int32()
@@ -72,7 +78,7 @@ func (f *fetch) decodePart(d *decoder, topic id.Topic, err error) {
 	p := fetchPart{
 		partition: id.TopicPartition{Topic: topic, Partition: id.Partition(d.Int32())},
 		epoch:     record.NoLeaderEpoch, lastEpoch: record.NoLeaderEpoch,
-		highWatermark: record.NoOffset, logStart: record.NoOffset, err: err,
+		highWatermark: record.NoOffset, lastStable: record.NoOffset, logStart: record.NoOffset, err: err,
 	}
 	if f.version >= fetchLeaderEpoch {
 		p.epoch = record.LeaderEpoch(d.Int32())
@@ -166,12 +172,17 @@ func (f *fetch) encodePart(e *encoder, p *fetchPart, hints *leaderHints) {
 	e.int32(int32(p.partition.Partition))
 	e.int16(int16(code))
 	e.int64(int64(p.highWatermark))
-	e.int64(int64(p.highWatermark)) // the last stable offset, since no transaction is ever open
+	e.int64(int64(p.lastStable))
 	if f.version >= fetchLogStart {
 		e.int64(int64(p.logStart))
 	}
-	if f.committedOnly {
-		e.length(0) // aborted transactions
+	if f.isolation == broker.ReadCommitted {
+		e.length(len(p.aborted))
+		for _, aborted := range p.aborted {
+			e.int64(int64(aborted.Producer))
+			e.int64(int64(aborted.First))
+			e.tags(0)
+		}
 	} else {
 		e.length(null)
 	}

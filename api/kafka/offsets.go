@@ -45,7 +45,7 @@ func (c *conn) listOffsets(req *kmsg.ListOffsetsRequest) *kmsg.ListOffsetsRespon
 				err = errcode.InvalidRequest
 			}
 			if err == nil {
-				err = c.listOffset(req.Version, tp, p, &out)
+				err = c.listOffset(req, tp, p, &out)
 			}
 			if errcode.Of(err) == errcode.OffsetNotAvailable && req.Version < listOffsetNotAvailable {
 				err = errcode.LeaderNotAvailable
@@ -59,12 +59,12 @@ func (c *conn) listOffsets(req *kmsg.ListOffsetsRequest) *kmsg.ListOffsetsRespon
 }
 
 func (c *conn) listOffset(
-	version int16, tp id.TopicPartition, p kmsg.ListOffsetsRequestTopicPartition, out *kmsg.ListOffsetsResponseTopicPartition,
+	req *kmsg.ListOffsetsRequest, tp id.TopicPartition, p kmsg.ListOffsetsRequestTopicPartition, out *kmsg.ListOffsetsResponseTopicPartition,
 ) error {
-	query := broker.OffsetQuery{Kind: broker.Earliest}
+	version, query := req.Version, broker.OffsetQuery{Kind: broker.Earliest, Isolation: isolationOf(req.IsolationLevel)}
 	switch at := p.Timestamp; {
 	case at >= 0:
-		query = broker.OffsetQuery{Kind: broker.AtTime, Time: record.Timestamp(at)}
+		query.Kind, query.Time = broker.AtTime, record.Timestamp(at)
 	case at == latestOffset:
 		query.Kind = broker.Latest
 	case at == newestTimestamp && version >= listNewestTimestamp:

@@ -82,9 +82,11 @@ func (c *conn) produce(r request) error {
 func (p *produce) decode(r request, im *metadata.Image) error {
 	d := newDecoder(r.body, r.flexible)
 	if r.version >= produceBatchV2 {
-		d.nullableString() // transactional id
+		if name := d.nullableString(); string(name) != p.TransactionalID { // most often, it is that of p's last use
+			p.TransactionalID = string(name)
+		}
 	}
-	p.header = r.header
+	p.header, p.Protocol = r.header, protocolOf(r.version, produceBumping)
 	p.Acks = broker.Acks(min(max(d.Int16(), math.MinInt8), math.MaxInt8)) // so that a wrong value stays wrong
 	p.Timeout = timeoutOf(d.Int32())
 	topics := d.count()
@@ -182,7 +184,7 @@ func (p *produce) encode(im *metadata.Image) {
 }
 
 func (p *produce) encodeWrite(e *encoder, w *broker.Write, hints *leaderHints) {
-	code := dataCode(byName(w.Err), p.version >= produceStorageError)
+	code := txnWriteCode(dataCode(byName(w.Err), p.version >= produceStorageError))
 	offset, appendTime, logStart := w.Offset, w.AppendTime, w.LogStart
 	if w.Err != nil {
 		offset, appendTime, logStart = record.NoOffset, record.NoTimestamp, record.NoOffset

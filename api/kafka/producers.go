@@ -14,8 +14,8 @@ import (
 // producerIDWait is how long a request waits for the broker to get more producer ids from the controller.
 const producerIDWait = 5 * time.Second
 
-// initProducerID gives a new id at epoch 0, even to a producer that names its old one, as Kafka does for any
-// producer that is not transactional.
+// initProducerID gives a producer that is not transactional a new id at epoch 0, even if it names its old one, as
+// Kafka does.
 func (c *conn) initProducerID(req *kmsg.InitProducerIDRequest) *kmsg.InitProducerIDResponse {
 	refuse := func(code errcode.Code) *kmsg.InitProducerIDResponse {
 		return &kmsg.InitProducerIDResponse{
@@ -27,7 +27,7 @@ func (c *conn) initProducerID(req *kmsg.InitProducerIDRequest) *kmsg.InitProduce
 	case halfNamed, req.TransactionalID != nil && *req.TransactionalID == "":
 		return refuse(errcode.InvalidRequest)
 	case req.TransactionalID != nil:
-		return refuse(errcode.CoordinatorNotAvailable)
+		return c.initTransactions(req)
 	}
 	ctx, cancel := context.WithTimeout(c.ctx, producerIDWait)
 	defer cancel()
@@ -67,7 +67,7 @@ func (c *conn) producersOf(im *metadata.Image, p namedPartition) ([]kmsg.Describ
 		producers = append(producers, kmsg.DescribeProducersResponseTopicPartitionActiveProducer{
 			ProducerID: int64(s.ID), ProducerEpoch: int32(s.Epoch),
 			LastSequence: int32(s.LastSequence), LastTimestamp: int64(s.LastTimestamp),
-			CoordinatorEpoch: -1, CurrentTxnStartOffset: int64(record.NoOffset),
+			CoordinatorEpoch: int32(s.CoordinatorEpoch), CurrentTxnStartOffset: int64(s.TxnFirst),
 		})
 	}
 	return producers, err

@@ -36,7 +36,7 @@ func requestTable() table {
 		decoded(0, 7, (*conn).createTopics),
 		decoded(0, 6, (*conn).deleteTopics),
 		decoded(0, 2, (*conn).deleteRecords),
-		decoded(0, 5, (*conn).initProducerID).noting("Without a transactional id."),
+		decoded(0, 5, (*conn).initProducerID),
 		decoded(0, 4, (*conn).offsetForLeaderEpoch),
 		decoded(0, 4, (*conn).describeConfigs).noting("Topics, and the broker that is asked."),
 		decoded(0, 2, (*conn).alterConfigs).noting("Topics only."),
@@ -45,6 +45,12 @@ func requestTable() table {
 		decoded(0, 1, (*conn).incrementalAlterConfigs).noting("Topics only."),
 		decoded(0, 2, (*conn).describeCluster),
 		decoded(0, 0, (*conn).describeProducers),
+		decoded(0, 3, (*conn).addPartitionsToTxn).noting("Later versions are for Kafka's own brokers."),
+		decoded(0, 4, (*conn).addOffsetsToTxn),
+		decoded(0, 5, (*conn).endTxn),
+		decoded(0, 5, (*conn).txnOffsetCommit),
+		decoded(0, 0, (*conn).describeTransactions),
+		decoded(0, 1, (*conn).listTransactions),
 	)
 }
 

@@ -14,7 +14,11 @@ import (
 
 func TestEveryRequestGoesUpToTheVersionOfKafka4(t *testing.T) {
 	for _, v := range requestTable().versions() {
-		if newest, _ := kversion.V4_0_0().LookupMaxKeyVersion(v.ApiKey); v.MaxVersion != newest {
+		newest, _ := kversion.V4_0_0().LookupMaxKeyVersion(v.ApiKey)
+		if kmsg.Key(v.ApiKey) == kmsg.AddPartitionsToTxn {
+			newest = 3 // the last that clients send
+		}
+		if v.MaxVersion != newest {
 			t.Errorf("%s goes up to v%d, and in Kafka 4.0 to v%d", kmsg.NameForKey(v.ApiKey), v.MaxVersion, newest)
 		}
 	}

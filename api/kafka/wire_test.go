@@ -149,6 +149,7 @@ func TestProduceReplyIsNotInflatedByItsMessages(t *testing.T) {
 func testFetch(version int16, topic *metadata.Topic) *kmsg.FetchRequest {
 	req := kmsg.NewPtrFetchRequest()
 	req.Version, req.MaxWaitMillis, req.MinBytes, req.MaxBytes, req.Rack, req.ClusterID = version, 250, 3, 9000, "rack", new("c")
+	req.IsolationLevel = 1
 	req.ForgottenTopics = []kmsg.FetchRequestForgottenTopic{{Topic: "old", Partitions: []int32{1, 2}}}
 	req.Topics = []kmsg.FetchRequestTopic{{Topic: topic.Name, TopicID: topic.ID}}
 	for n := range int32(3) {
@@ -168,7 +169,7 @@ func TestFetchIsReadAndAnsweredInEveryVersion(t *testing.T) {
 		equal(t, "request", []any{f.maxWait, f.minBytes, f.maxBytes, f.incremental}, []any{250 * time.Millisecond, 3, 9000, false})
 		part := fetchPart{
 			partition: id.TopicPartition{Topic: orders.ID, Partition: 2}, epoch: -1, lastEpoch: -1,
-			next: 40, maxBytes: 800, highWatermark: -1, logStart: -1,
+			next: 40, maxBytes: 800, highWatermark: -1, lastStable: -1, logStart: -1,
 		}
 		if version >= 9 {
 			part.epoch = 5
@@ -180,7 +181,9 @@ func TestFetchIsReadAndAnsweredInEveryVersion(t *testing.T) {
 
 		read := &f.parts[0]
 		read.batches, read.size, f.size = buffer.Chain{{Data: []byte("one")}, {Data: []byte("two")}}, 6, 6
-		read.highWatermark, read.logStart = 50, 4
+		read.highWatermark, read.lastStable, read.logStart = 50, 48, 4
+		read.addAborted([]broker.AbortedTxn{{Producer: 7, First: 44}})
+		read.addAborted([]broker.AbortedTxn{{Producer: 9, First: 30}, {Producer: 7, First: 44}})
 		f.parts[1].err, f.parts[2].diverged = errcode.FencedLeaderEpoch, version >= 12
 		f.encode(im)
 		equal(t, "the batches are sent from where they lie", &f.output[1][0] == &read.batches[0].Data[0], true)
@@ -189,8 +192,10 @@ func TestFetchIsReadAndAnsweredInEveryVersion(t *testing.T) {
 		for i := range parts {
 			parts[i].Default()
 			parts[i].Partition, parts[i].HighWatermark, parts[i].RecordBatches = int32(i), -1, []byte{}
+			parts[i].AbortedTransactions = []kmsg.FetchResponseTopicPartitionAbortedTransaction{}
 		}
-		parts[0].HighWatermark, parts[0].LastStableOffset, parts[0].LogStartOffset, parts[0].RecordBatches = 50, 50, 4, []byte("onetwo")
+		parts[0].HighWatermark, parts[0].LastStableOffset, parts[0].LogStartOffset, parts[0].RecordBatches = 50, 48, 4, []byte("onetwo")
+		parts[0].AbortedTransactions = []kmsg.FetchResponseTopicPartitionAbortedTransaction{{ProducerID: 9, FirstOffset: 30}, {ProducerID: 7, FirstOffset: 44}}
 		parts[1].ErrorCode = int16(errcode.FencedLeaderEpoch)
 		parts[2].DivergingEpoch.Epoch, parts[2].DivergingEpoch.EndOffset = 2, 40
 		want := &kmsg.FetchResponse{Version: version, Topics: []kmsg.FetchResponseTopic{{Topic: "orders", TopicID: orders.ID, Partitions: parts}}}

@@ -1,11 +1,14 @@
 package txn
 
 import (
+	"iter"
 	"slices"
 	"time"
 
 	"github.com/sluicemq/sluice/errcode"
 	"github.com/sluicemq/sluice/internal/id"
+	"github.com/sluicemq/sluice/metadata"
+	"github.com/sluicemq/sluice/record"
 )
 
 // Description is a transactional id and its latest transaction.
@@ -19,6 +22,30 @@ type Description struct {
 	Started time.Time
 	// Partitions are those that have no marker yet, in order.
 	Partitions []id.TopicPartition
+}
+
+// StartedAt is Started as a timestamp, or [record.NoTimestamp].
+func (d Description) StartedAt() record.Timestamp {
+	if d.Started.IsZero() {
+		return record.NoTimestamp
+	}
+	return record.TimestampOf(d.Started)
+}
+
+// Topics yields the partitions by topic, without those whose topic is not in the image.
+func (d Description) Topics(image *metadata.Image) iter.Seq2[*metadata.Topic, []id.Partition] {
+	return func(yield func(*metadata.Topic, []id.Partition) bool) {
+		var numbers []id.Partition
+		for i, tp := range d.Partitions {
+			if numbers = append(numbers, tp.Partition); i+1 < len(d.Partitions) && d.Partitions[i+1].Topic == tp.Topic {
+				continue
+			}
+			if topic := image.TopicByID(tp.Topic); topic != nil && !yield(topic, numbers) {
+				return
+			}
+			numbers = nil
+		}
+	}
 }
 
 // Describe describes one id.

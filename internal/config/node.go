@@ -43,6 +43,7 @@ type Node struct {
 	// Of a broker's coordinators. The replicas are 0 unless they were given.
 	OffsetsPartitions, OffsetsReplicas           int32
 	TransactionsPartitions, TransactionsReplicas int32
+	MaxTransactionTimeout, TransactionalIDExpiry time.Duration
 	OffsetsRetention, PolledSession              time.Duration
 
 	// Of a broker's logs.

@@ -138,6 +138,14 @@ var nodeSettings = []Setting{
 		Doc: "Its replicas, with the same rule for small clusters as " + OffsetsReplicas + ".",
 	}.integer(1, metadata.MaxReplicas, func(n *Node, v int64) { n.TransactionsReplicas = int32(v) }),
 	Setting{
+		Name: "transaction.max.timeout.ms", Defaults: brokers("900000"),
+		Doc: "The longest time-out that a producer may ask for. An open transaction can hold readers back for that long.",
+	}.milliseconds(time.Millisecond, longestWait, func(n *Node, v time.Duration) { n.MaxTransactionTimeout = v }),
+	Setting{
+		Name: "transactional.id.expiration.ms", Defaults: brokers("604800000"),
+		Doc: "A transactional id with no unfinished transaction is forgotten this long after its last use.",
+	}.milliseconds(time.Second, longestWait, func(n *Node, v time.Duration) { n.TransactionalIDExpiry = v }),
+	Setting{
 		Name: "disk.stall.timeout.ms", Defaults: brokers("5000"),
 		Doc: "A broker whose disk takes longer than this over one read, write or sync hands its partitions over.",
 	}.milliseconds(100*time.Millisecond, time.Hour, func(n *Node, v time.Duration) { n.DiskTimeout = v }),

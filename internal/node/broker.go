@@ -10,6 +10,7 @@ import (
 	grpcapi "github.com/sluicemq/sluice/api/grpc"
 	kafkaapi "github.com/sluicemq/sluice/api/kafka"
 	"github.com/sluicemq/sluice/broker"
+	"github.com/sluicemq/sluice/coordinator/txn"
 	"github.com/sluicemq/sluice/internal/config"
 )
 
@@ -74,6 +75,7 @@ func (p *process) brokerConfig() broker.Config {
 		OffsetsTopic:        broker.InternalTopic{Partitions: s.OffsetsPartitions, Replicas: s.OffsetsReplicas},
 		TransactionsTopic:   broker.InternalTopic{Partitions: s.TransactionsPartitions, Replicas: s.TransactionsReplicas},
 		OffsetsRetention:    s.OffsetsRetention,
+		Transactions:        txn.Limits{MaxTimeout: s.MaxTransactionTimeout, IDExpiry: s.TransactionalIDExpiry},
 		PolledSession:       s.PolledSession,
 		SessionTimeout:      s.SessionTimeout,
 		MaxLag:              s.ReplicaLagTime,
