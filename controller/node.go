@@ -20,6 +20,7 @@ import (
 	"github.com/sluicemq/sluice/internal/datadir"
 	"github.com/sluicemq/sluice/internal/id"
 	"github.com/sluicemq/sluice/internal/peer"
+	"github.com/sluicemq/sluice/internal/vfs"
 	"github.com/sluicemq/sluice/membership"
 	"github.com/sluicemq/sluice/metadata"
 )
@@ -41,6 +42,8 @@ type Config struct {
 	RebalanceInterval time.Duration
 	// SnapshotEntries is how many entries are logged between Raft's snapshots. 0 means 2048.
 	SnapshotEntries uint64
+	// BeforeDisk, if set, is called before Raft's log is written, which does not go through Dir's file system.
+	BeforeDisk vfs.Hook
 	// Logger may be nil.
 	Logger *slog.Logger
 }
@@ -66,7 +69,7 @@ func Start(config Config) (*Node, error) {
 	member, err := quorum.Open(quorum.Config{
 		Node: config.Node, Dir: config.Dir, Network: config.Network, Gossip: config.Gossip,
 		Advertised: cmp.Or(config.Advertised, config.Network.Addr().String()),
-		Size:       config.QuorumSize, SnapshotEntries: config.SnapshotEntries, Logger: config.Logger,
+		Size:       config.QuorumSize, SnapshotEntries: config.SnapshotEntries, BeforeDisk: config.BeforeDisk, Logger: config.Logger,
 	})
 	if err != nil {
 		return nil, err

@@ -105,7 +105,7 @@ func TestAllRestartFromSnapshotsAtNewAddresses(t *testing.T) {
 func (c *cluster) awaitSnapshot(node id.Node) {
 	c.t.Helper()
 	c.await("there is a snapshot", func() bool {
-		found, _ := filepath.Glob(filepath.Join(c.path(node), "snapshots", "*[0-9]"))
+		found, _ := filepath.Glob(filepath.Join(c.path(node), "metadata-b.snapshot"))
 		return len(found) > 0
 	})
 }

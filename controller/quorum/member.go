@@ -23,6 +23,7 @@ import (
 	"github.com/sluicemq/sluice/internal/datadir"
 	"github.com/sluicemq/sluice/internal/id"
 	"github.com/sluicemq/sluice/internal/peer"
+	"github.com/sluicemq/sluice/internal/vfs"
 	"github.com/sluicemq/sluice/membership"
 	"github.com/sluicemq/sluice/metadata"
 	clusterv1 "github.com/sluicemq/sluice/proto/cluster/v1"
@@ -56,7 +57,9 @@ type Config struct {
 	Size int
 	// SnapshotEntries is how many entries are logged between snapshots, and kept after one. 0 means 2048.
 	SnapshotEntries uint64
-	Logger          *slog.Logger
+	// BeforeDisk, if set, is called before Raft's log is written, which does not go through Dir's file system.
+	BeforeDisk vfs.Hook
+	Logger     *slog.Logger
 }
 
 // Member is one controller's part in the Raft group.
@@ -106,7 +109,7 @@ func Open(config Config) (*Member, error) {
 
 func (m *Member) startRaft() (err error) {
 	logger := raftLogger(m.life, m.config.Logger)
-	if m.store, err = openStore(m.config.Dir, logger); err != nil {
+	if m.store, err = openStore(m.config.Dir, m.config.BeforeDisk, m.config.Logger); err != nil {
 		return err
 	}
 	m.streams = &streams{
@@ -126,7 +129,7 @@ func (m *Member) startRaft() (err error) {
 	options.SnapshotInterval = snapshotCheckInterval
 	options.SnapshotThreshold = cmp.Or(m.config.SnapshotEntries, defaultSnapshotEntries)
 	options.TrailingLogs = options.SnapshotThreshold
-	if m.raft, err = raft.NewRaft(options, m.fsm, m.store, m.store, m.store.snapshots, m.transport); err != nil {
+	if m.raft, err = raft.NewRaft(options, m.fsm, m.store, termKeeper{m.store, m}, m.store.snapshots, m.transport); err != nil {
 		return errors.Join(err, m.transport.Close(), m.store.Close())
 	}
 	m.started.Store(true)

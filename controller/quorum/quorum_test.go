@@ -29,11 +29,11 @@ func TestAFoundingCutShortByACrashCanBeRepeated(t *testing.T) {
 	dir := must(datadir.Open(vfs.OS{}, t.TempDir(), id.RoleController, 101))
 	defer dir.Close()
 	for term, wantBlank := range map[uint64]bool{1: true, 2: false} {
-		s := must(openStore(dir, hclog.NewNullLogger()))
+		s := must(openStore(dir, nil, slog.New(slog.DiscardHandler)))
 		if err := errors.Join(s.SetUint64([]byte(termKey), term), s.Close()); err != nil {
 			t.Fatal(err)
 		}
-		s = must(openStore(dir, hclog.NewNullLogger()))
+		s = must(openStore(dir, nil, slog.New(slog.DiscardHandler)))
 		if blank := !must(raft.HasExistingState(s, s, s.snapshots)); blank != wantBlank {
 			t.Errorf("with term %d and no entry, blank is %v", term, blank)
 		}

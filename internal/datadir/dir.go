@@ -116,6 +116,9 @@ func (d *Dir) named(err error) error { return fmt.Errorf("cannot use data folder
 // Path is where the folder is.
 func (d *Dir) Path() string { return d.path }
 
+// FS is the file system that holds the folder.
+func (d *Dir) FS() vfs.FS { return d.fs }
+
 // Disk is the random id that the folder got when it was blank.
 func (d *Dir) Disk() id.Disk {
 	d.mu.Lock()

@@ -22,7 +22,7 @@ const (
 	// maxSocketPath is the longest path of a Unix socket that both Linux and macOS take.
 	maxSocketPath = 103
 	// maxMessage bounds a request and its reply, each of which is one JSON object.
-	maxMessage     = 64 << 10
+	maxMessage     = 1 << 20
 	requestTimeout = 10 * time.Second
 )
 
@@ -36,43 +36,60 @@ const (
 	ActionPause  Action = "pause"
 	ActionResume Action = "resume"
 	ActionStart  Action = "start"
+
+	actionLinks Action = "links"
 )
 
 type request struct {
 	Action Action  `json:"action"`
 	Node   id.Node `json:"node"`
+	Border Border  `json:"border"`
+	Flow   Flow    `json:"flow"`
 }
 
 type reply struct {
-	Node  Node   `json:"node"`
-	Error string `json:"error,omitempty"`
+	Node  Node         `json:"node"`
+	Links []FaultyLink `json:"links"`
+	Error string       `json:"error,omitempty"`
 }
 
 // Ask has the supervisor of the cluster in dir act on a node, and returns the node as it is afterwards.
 func Ask(ctx context.Context, dir string, action Action, node id.Node) (Node, error) {
+	answer, err := ask(ctx, dir, request{Action: action, Node: node})
+	return answer.Node, err
+}
+
+// AskLinks has the supervisor of the cluster in dir give a flow to the links across a border, and returns all that
+// are faulty afterwards. A border with nothing inside heals every link.
+func AskLinks(ctx context.Context, dir string, border Border, flow Flow) ([]FaultyLink, error) {
+	answer, err := ask(ctx, dir, request{Action: actionLinks, Border: border, Flow: flow})
+	return answer.Links, err
+}
+
+func ask(ctx context.Context, dir string, asked request) (reply, error) {
 	conn, err := dialSupervisor(ctx, dir)
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ECONNREFUSED) {
-		return Node{}, fmt.Errorf("no cluster is running in %q; start one with sluice dev, or name its folder with --dir", dir)
+		return reply{}, fmt.Errorf("no cluster is running in %q; start one with sluice dev, or name its folder with --dir", dir)
 	}
 	if err != nil {
-		return Node{}, fmt.Errorf("cannot reach the cluster in %q: %w", dir, err)
+		return reply{}, fmt.Errorf("cannot reach the cluster in %q: %w", dir, err)
 	}
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
 
 	var answer reply
-	if err = json.NewEncoder(conn).Encode(request{Action: action, Node: node}); err == nil {
+	if err = json.NewEncoder(conn).Encode(asked); err == nil {
 		err = json.NewDecoder(io.LimitReader(conn, maxMessage)).Decode(&answer)
 	}
 	switch {
 	case ctx.Err() != nil:
-		return Node{}, ctx.Err()
+		return reply{}, ctx.Err()
 	case err != nil:
-		return Node{}, fmt.Errorf("the cluster in %q ended before it answered: %w", dir, err)
+		return reply{}, fmt.Errorf("the cluster in %q ended before it answered: %w", dir, err)
 	case answer.Error != "":
-		return Node{}, errors.New(answer.Error)
+		return reply{}, errors.New(answer.Error)
 	}
-	return answer.Node, nil
+	return answer, nil
 }
 
 func dialSupervisor(ctx context.Context, dir string) (net.Conn, error) {
@@ -163,6 +180,7 @@ func (c *Cluster) answer(ctx context.Context, conn net.Conn) {
 			answer.Node = n
 		}
 	}
+	answer.Links = c.FaultyLinks()
 	_ = json.NewEncoder(conn).Encode(answer)
 }
 
@@ -178,6 +196,11 @@ func (c *Cluster) act(ctx context.Context, asked request) error {
 		return c.Resume(ctx, asked.Node)
 	case ActionStart:
 		return c.Start(ctx, asked.Node)
+	case actionLinks:
+		if len(asked.Border.Inside) == 0 {
+			return c.Heal(ctx)
+		}
+		return c.SetBorder(ctx, asked.Flow, asked.Border)
 	default:
 		return fmt.Errorf("the running sluice dev cannot %q a node; restart it with this release", asked.Action)
 	}

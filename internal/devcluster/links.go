@@ -3,6 +3,7 @@ package devcluster
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -46,7 +47,7 @@ func (c *Cluster) Delay(ctx context.Context, from, to id.Node, d time.Duration) 
 
 // Isolate cuts both ways every link between one of the nodes and a node that is not among them.
 func (c *Cluster) Isolate(ctx context.Context, nodes ...id.Node) error {
-	return c.SetLinks(ctx, Flow{Cut: true}, c.linksAround(nodes)...)
+	return c.SetBorder(ctx, Flow{Cut: true}, Border{Inside: nodes})
 }
 
 // Heal ends every cut and delay. Bytes that were held arrive then, if their connection is still open.
@@ -89,13 +90,34 @@ func (c *Cluster) FaultyLinks() []FaultyLink {
 	return faulty
 }
 
-func (c *Cluster) linksAround(nodes []id.Node) (links []Link) {
-	for _, inside := range nodes {
-		for _, outside := range c.layout.Nodes {
-			if l := (Link{From: inside, To: outside.ID}); !slices.Contains(nodes, outside.ID) {
-				links = append(links, l, l.Reverse())
+// Border names the links between two groups of nodes.
+type Border struct {
+	Inside []id.Node `json:"inside"`
+	// Outside is, if empty, every node that is not inside.
+	Outside []id.Node `json:"outside"`
+	// OneWay leaves out the links that lead inside.
+	OneWay bool `json:"oneWay"`
+}
+
+// SetBorder is [Cluster.SetLinks] for the links that cross a border.
+func (c *Cluster) SetBorder(ctx context.Context, flow Flow, b Border) error {
+	if len(b.Outside) == 0 {
+		for _, p := range c.layout.Nodes {
+			if !slices.Contains(b.Inside, p.ID) {
+				b.Outside = append(b.Outside, p.ID)
 			}
 		}
 	}
-	return links
+	var links []Link
+	for _, inside := range b.Inside {
+		for _, outside := range b.Outside {
+			if links = append(links, Link{From: inside, To: outside}); !b.OneWay {
+				links = append(links, Link{From: outside, To: inside})
+			}
+		}
+	}
+	if len(links) == 0 {
+		return errors.New("no link crosses there: each side needs at least one node")
+	}
+	return c.SetLinks(ctx, flow, links...)
 }

@@ -21,6 +21,8 @@ import (
 const (
 	livePath  = "/livez"
 	readyPath = "/readyz"
+	// supervisorArgument ends a node's command line. Descriptor 3 is the first of ExtraFiles.
+	supervisorArgument = "--" + faults.Flag + "=3"
 
 	// startTimeout is how long a node has to become ready, recovery of its logs included.
 	startTimeout = 2 * time.Minute
@@ -44,6 +46,12 @@ type process struct {
 	state State // guarded by the cluster's mu
 }
 
+// RunsNode reports whether a supervisor wrote a command line. A program that is its own [Options.Binary] must
+// then act as the sluice program.
+func RunsNode(arguments []string) bool {
+	return len(arguments) > 3 && arguments[2] == "run" && arguments[len(arguments)-1] == supervisorArgument
+}
+
 // spawn starts a process whose output goes to the node's log, and calls ended once it has been reaped.
 func spawn(binary string, arguments []string, plan faults.Plan, place place, node Node, ended func(*process)) (*process, error) {
 	log, err := os.OpenFile(node.Log, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o644)
@@ -57,7 +65,7 @@ func spawn(binary string, arguments []string, plan faults.Plan, place place, nod
 	}
 	defer line.Close()
 	p := &process{place: place, node: node, faults: remote, ended: make(chan struct{})}
-	p.cmd = exec.Command(binary, append(arguments, "--"+faults.Flag+"=3")...) // the first of ExtraFiles
+	p.cmd = exec.Command(binary, append(arguments, supervisorArgument)...)
 	p.cmd.ExtraFiles = []*os.File{line}
 	p.logOffset, _ = log.Seek(0, io.SeekEnd)
 	p.cmd.Stdout, p.cmd.Stderr, p.cmd.SysProcAttr = log, log, childAttributes()

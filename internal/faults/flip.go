@@ -26,7 +26,7 @@ func (k FileKind) patterns() []string {
 		Batches:    {"logs/*/*/*.log"},
 		Index:      {"logs/*/*/*.index"},
 		Checkpoint: {"logs/*/*/checkpoint"},
-		Snapshot:   {"logs/*/*/*.snapshot", "snapshots/*/state.bin"},
+		Snapshot:   {"logs/*/*/*.snapshot", "*.snapshot"},
 	}[k]
 }
 

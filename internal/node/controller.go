@@ -16,6 +16,9 @@ func (p *process) runController(ctx context.Context) error {
 	if p.settings.RebalanceLeaders {
 		options.RebalanceInterval = p.settings.RebalanceInterval
 	}
+	if p.hooks != nil {
+		options.BeforeDisk = p.hooks.BeforeDisk
+	}
 	c, err := controller.Start(options)
 	if err != nil {
 		return err
