@@ -48,6 +48,7 @@ type Feed struct {
 	redirects []*clusterv1.Redirect
 	pinged    time.Time
 	pingDue   bool
+	asked     stamp // of the first ping since the follower last echoed one
 	err       error
 
 	// These belong to the caller of Next.
@@ -90,6 +91,7 @@ func (f *Feed) Receive(now time.Time, req *clusterv1.FetchRequest) error {
 	}
 	if pong := req.GetPong(); pong > f.heard.Load() && stamp(pong) <= f.set.stamp(now) {
 		f.heard.Store(pong)
+		f.wake.raise() // Next may have been holding back
 	}
 	for _, number := range req.GetCancels() {
 		if s := f.subscribers[number]; s != nil {
@@ -185,8 +187,17 @@ func (f *Feed) Next(now time.Time) (*Outgoing, error) {
 	out.Batches, out.Response.Deliveries, out.Response.Ping = out.Batches[:0], out.Response.Deliveries[:0], 0
 
 	f.mu.Lock()
+	answered := stamp(f.heard.Load()) >= f.asked
+	if !answered && time.Duration(f.set.stamp(now)-f.asked) > f.set.IdleTickInterval() && f.err == nil {
+		// Only followers tell the controller of a broken link. One that is not heard must notice it too.
+		f.mu.Unlock()
+		return nil, nil
+	}
 	if f.pingDue {
 		f.pinged, f.pingDue, out.Response.Ping = now, false, int64(f.set.stamp(now))
+		if answered {
+			f.asked = f.set.stamp(now)
+		}
 	}
 	n := min(len(f.redirects), maxRedirects)
 	out.Response.Redirects, f.redirects = f.redirects[:n:n], f.redirects[n:]
