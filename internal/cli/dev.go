@@ -35,7 +35,8 @@ A node that dies stays down until "sluice dev start". Settings go to the nodes w
 has them, and last for this run.`,
 		Example: `  sluice dev
   sluice dev --dir /tmp/second --free-ports --set num.partitions=6
-  sluice dev kill 1 && sluice dev start 1`,
+  sluice dev kill 1 && sluice dev start 1
+  sluice dev partition 1 && sluice dev heal`,
 		Args: func(cmd *cobra.Command, args []string) error {
 			if len(args) > 0 {
 				return needSubcommand(cmd, args)
@@ -61,6 +62,8 @@ has them, and last for this run.`,
 		newDevActionCommand(&options.Dir, devcluster.ActionPause, "Freeze a node, with SIGSTOP"),
 		newDevActionCommand(&options.Dir, devcluster.ActionResume, "Wake a paused node, with SIGCONT"),
 		newDevActionCommand(&options.Dir, devcluster.ActionStart, "Start a node that is down, and wait until it serves"),
+		newDevPartitionCommand(&options.Dir),
+		newDevHealCommand(&options.Dir),
 	)
 	return cmd
 }
@@ -151,11 +154,11 @@ func newDevActionCommand(dir *string, action devcluster.Action, short string) *c
 	cmd := &cobra.Command{Use: string(action) + " ID", Short: short, Args: takes("ID"), ValidArgsFunction: cobra.NoFileCompletions}
 	out := addOutputFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		number, err := strconv.ParseInt(args[0], 10, 32)
+		nodes, err := parseNodeIDs(args)
 		if err != nil {
-			return usagef("%q is not a node id; brokers count from 1, and controllers from 101", args[0])
+			return err
 		}
-		n, err := devcluster.Ask(cmd.Context(), *dir, action, id.Node(number))
+		n, err := devcluster.Ask(cmd.Context(), *dir, action, nodes[0])
 		if err != nil {
 			return err
 		}

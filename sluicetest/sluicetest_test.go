@@ -1,0 +1,114 @@
+package sluicetest_test
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/sluicemq/sluice/client"
+	"github.com/sluicemq/sluice/errcode"
+	"github.com/sluicemq/sluice/internal/golden"
+	"github.com/sluicemq/sluice/sluicetest"
+)
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func read(t *testing.T, path string) string {
+	t.Helper()
+	data, err := os.ReadFile(path)
+	must(t, err)
+	return string(data)
+}
+
+func TestTheGuideShowsTheExample(t *testing.T) {
+	example := read(t, "example_test.go")
+	golden.Section(t, "../docs/testing.md", "example", "```go\n"+example[strings.Index(example, "import"):]+"```\n")
+}
+
+func TestTheExampleRunsInAnotherModuleWithNothingOnThePath(t *testing.T) {
+	t.Parallel()
+	root, err := filepath.Abs("..")
+	must(t, err)
+	const module = "github.com/sluicemq/sluice"
+	dir := t.TempDir()
+	for name, text := range map[string]string{
+		"go.mod": strings.Replace(read(t, "../go.mod"), "module "+module, "module example.com/shop", 1) +
+			fmt.Sprintf("require %s v0.0.0\nreplace %[1]s => %q\n", module, root),
+		"go.sum":         read(t, "../go.sum"),
+		"orders_test.go": read(t, "example_test.go"),
+	} {
+		must(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600))
+	}
+	build := exec.CommandContext(t.Context(), "go", "test", "-c", "-vet=off", "-o", "shop.test")
+	run := exec.CommandContext(t.Context(), "./shop.test", "-test.v")
+	run.Env = []string{"TMPDIR=" + t.TempDir()}
+	var output []byte
+	for _, cmd := range []*exec.Cmd{build, run} {
+		cmd.Dir = dir
+		if output, err = cmd.CombinedOutput(); err != nil {
+			t.Fatalf("%s: %v\n%s", cmd, err, output)
+		}
+	}
+	if !strings.Contains(string(output), "--- PASS: TestOrders") {
+		t.Errorf("it printed:\n%s", output)
+	}
+}
+
+func TestFaultsTakeEffectAndTheClusterEndsWithItsTest(t *testing.T) {
+	t.Parallel()
+	var addresses []string
+	t.Run("faults", func(t *testing.T) {
+		cluster := sluicetest.Start(t, sluicetest.WithControllers(1), sluicetest.WithSetting("broker.session.timeout.ms", "1500"),
+			sluicetest.WithSetting("auto.leader.rebalance.enable", "false"))
+		addresses = append(cluster.GRPCAddresses(), cluster.KafkaAddresses()...)
+		if got := fmt.Sprint(cluster.Brokers(), cluster.Controllers()); got != "[1 2 3] [101]" {
+			t.Errorf("the nodes are %s", got)
+		}
+		send := func(options ...client.ProducerOption) error {
+			p, err := cluster.Client().NewProducer(options...)
+			must(t, err)
+			_, err = p.Send(t.Context(), client.Record{Topic: "orders", Value: []byte("x")})
+			return err
+		}
+		must(t, send())
+
+		const delay = 100 * time.Millisecond
+		leader := cluster.Leader("orders", 0)
+		cluster.Delay(leader, leader%3+1, delay)
+		began := time.Now()
+		if must(t, send()); time.Since(began) < delay {
+			t.Errorf("a write took %s over a link of %s", time.Since(began), delay)
+		}
+		cluster.Isolate(leader)
+		if must(t, send()); cluster.Leader("orders", 0) == leader {
+			t.Errorf("broker %d leads in isolation", leader)
+		}
+		cluster.Heal()
+		cluster.AwaitInSync("orders")
+
+		leader = cluster.Leader("orders", 0)
+		cluster.Disk(leader, sluicetest.DiskFault{Full: true})
+		if err := send(client.WithRetries(0)); !errors.Is(err, errcode.DiskFull) {
+			t.Errorf("a full disk gave %v", err)
+		}
+		cluster.FlipByte(leader, 1)
+		cluster.Pause(cluster.Controllers()...)
+	})
+	for _, address := range addresses {
+		if conn, err := net.Dial("tcp", address); err == nil {
+			t.Errorf("%s is still open", address)
+			_ = conn.Close()
+		}
+	}
+}
