@@ -17,9 +17,10 @@ import (
 	"github.com/sluicemq/sluice/errcode"
 )
 
-// Client holds the connections to one cluster. A program needs only one, for any number of producers and readers.
+// Client holds the connections to one cluster. A program needs only one, for any number of producers and consumers.
 type Client struct {
 	cluster *cluster.Cluster
+	id      string
 	logger  *slog.Logger
 
 	mu    sync.Mutex
@@ -87,7 +88,7 @@ func New(options ...Option) (*Client, error) {
 			return new(net.Dialer).DialContext(ctx, "tcp", address)
 		}
 	}
-	return &Client{cluster: cluster.New(config), logger: config.Logger, users: map[user]struct{}{}}, nil
+	return &Client{cluster: cluster.New(config), id: config.ClientID, logger: config.Logger, users: map[user]struct{}{}}, nil
 }
 
 func checkClientConfig(config cluster.Config) error {
@@ -109,8 +110,8 @@ func checkClientConfig(config cluster.Config) error {
 	return nil
 }
 
-// Close closes the client's producers and readers, and then its connections. It waits for the result of every
-// record, which takes at most the delivery time-out; to wait less, call [Producer.Close] first.
+// Close closes the client's producers, consumers and readers, and then its connections. It waits for the result of
+// every record, which takes at most the delivery time-out; to wait less, call [Producer.Close] first.
 func (c *Client) Close() error {
 	c.mu.Lock()
 	users := slices.Collect(maps.Keys(c.users))

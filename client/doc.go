@@ -1,6 +1,6 @@
-// Package client is Sluice's Go SDK: a [Producer] that writes records, a [Reader] that reads partitions, and
-// an [Admin] that manages topics. All three come from a [Client], which holds the connections and knows who
-// leads each partition.
+// Package client is Sluice's Go SDK: a [Producer] that writes records, a [Consumer] that reads them in a group
+// and remembers how far it got, a [Reader] that only reads, and an [Admin] that manages topics and groups. All
+// come from a [Client], which holds the connections and knows who leads each partition.
 //
 //	c, err := client.New(client.WithBrokers("127.0.0.1:7071"))
 //	...

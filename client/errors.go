@@ -3,7 +3,6 @@ package client
 import (
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/sluicemq/sluice/client/internal/cluster"
@@ -13,7 +12,7 @@ import (
 
 // Causes that arise in the SDK, for errors.Is. Those that come from the cluster are in package errcode.
 var (
-	// ErrClosed is the error of a call on a client, producer or reader that has been closed.
+	// ErrClosed is the error of a call on a client, producer, reader or consumer that has been closed.
 	ErrClosed = cluster.ErrClosed
 	// ErrUnreachable says that no broker answered, at the given addresses or at any that is known.
 	ErrUnreachable = cluster.ErrUnreachable
@@ -24,12 +23,22 @@ var (
 	// ErrDeliveryTimeout says that a record was given up when its delivery time-out ran out. The error also
 	// matches the code of what stood in the way.
 	ErrDeliveryTimeout = errors.New("the delivery time-out ran out")
-	// ErrPanic says that an interceptor, a serializer or a partitioner panicked.
+	// ErrPanic says that the application's code panicked: an interceptor, a serializer, a handler or the like.
 	ErrPanic = errors.New("panicked")
 	// ErrTruncated says that records which a reader has read are no longer in the log, as after an unclean
 	// election. See [ReadError.Divergence].
 	ErrTruncated = errors.New("the log was truncated")
+	// ErrNotAssigned says that a consumer does not own a partition, or has lost it, so that another may be
+	// given the same messages.
+	ErrNotAssigned = errors.New("not assigned to this consumer")
+	// ErrNoOffset says that no offset has been committed for a partition.
+	ErrNoOffset = errors.New("no offset has been committed")
+	// ErrDiscontinuity says that a partition's next record does not follow the last one that was processed.
+	// See [WithContinuityCheck].
+	ErrDiscontinuity = errors.New("the next record does not follow the last one processed")
 )
+
+const notWritten = "Nothing was written."
 
 // ProduceError is the error of a record that failed.
 type ProduceError struct {
@@ -47,8 +56,7 @@ type ProduceError struct {
 
 // Error gives the cause, whether the record was written, and for how long it was tried.
 func (e *ProduceError) Error() string {
-	const notWritten = "Nothing was written."
-	text := strings.TrimSuffix(strings.TrimSpace(strings.ReplaceAll(fmt.Sprint(e.Err), " "+notWritten, "")), ".") + ". "
+	text := causeSentence(e.Err)
 	if e.MaybeWritten {
 		text += "The record may have been written."
 	} else {
@@ -69,8 +77,8 @@ func (e *ProduceError) Unwrap() error { return e.Err }
 // Is makes the error match [ErrDeliveryTimeout] where that is why the record was given up.
 func (e *ProduceError) Is(target error) bool { return e.timedOut && target == ErrDeliveryTimeout }
 
-// ReadError says why a [Reader] has stopped reading one partition. The others go on, and so does this one
-// after [Reader.Seek].
+// ReadError says why a [Reader] or a [Consumer] has stopped reading one partition. The others go on, and so
+// does this one after a Seek.
 //
 // The usual causes are [errcode.OffsetOutOfRange], [ErrTruncated], and [errcode.UnknownTopicID] for a topic
 // that was deleted or created again.

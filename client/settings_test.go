@@ -92,7 +92,7 @@ func TestBadSettingIsRefusedByName(t *testing.T) {
 }
 
 func TestGuideListsTheSettings(t *testing.T) {
-	defaults := configs{new(defaultClientConfig()), new(defaultProducerConfig())}
+	defaults := configs{client: new(defaultClientConfig()), producer: new(defaultProducerConfig())}
 	table := "| name | option | default | meaning |\n|---|---|---|---|\n"
 	for _, s := range settings {
 		table += fmt.Sprintf("| `%s` | `%s` | %s | %s |\n", s.name, s.option, s.show(defaults), s.doc)

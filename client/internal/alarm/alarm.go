@@ -1,4 +1,4 @@
-// Package alarm has a timer for state that decides for itself what is due.
+// Package alarm has a timer and a signal for state that decides for itself what is due.
 package alarm
 
 import "time"

@@ -26,8 +26,10 @@ const idleRedial = time.Minute
 
 // Conn is a connection to one broker, shared by all who use it.
 type Conn struct {
-	Log   sluicev1.LogServiceClient
-	Admin sluicev1.AdminServiceClient
+	Log          sluicev1.LogServiceClient
+	Admin        sluicev1.AdminServiceClient
+	Group        sluicev1.GroupServiceClient
+	Transactions sluicev1.TransactionServiceClient
 
 	address string
 	cluster *Cluster
@@ -71,6 +73,7 @@ func (c *Cluster) connect(address string, conn *Conn) (*Conn, error) {
 			return nil, conn.Explain(err)
 		}
 		conn.channel, conn.Log, conn.Admin = channel, sluicev1.NewLogServiceClient(channel), sluicev1.NewAdminServiceClient(channel)
+		conn.Group, conn.Transactions = sluicev1.NewGroupServiceClient(channel), sluicev1.NewTransactionServiceClient(channel)
 		conn.users.Add(1)
 		c.conns[address] = conn
 	}
