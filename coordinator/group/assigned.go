@@ -75,8 +75,8 @@ func (g *group) checkRoom(old *assignedMember, s subscription) error {
 	return checkRoom(g.name, members, bytes)
 }
 
-// enrol adds a member that owns nothing and needs a target. It takes the place and the partitions of its former
-// self, if there is one: the member with its id, or else with its instance id.
+// enrol adds a member that uses no partition yet and needs a target. It takes the place and the partitions of its
+// former self, if there is one: the member with its id, or else with its instance id.
 func (g *group) enrol(step *coordinator.Step, who Identity, profile Profile, s subscription) (*assignedMember, error) {
 	old := cmp.Or(g.assigned.members[who.Member], g.assigned.members[g.instances[who.Instance]])
 	if holder, held := g.instances[who.Instance]; held && holder != old.id {
@@ -100,7 +100,10 @@ func (g *group) enrol(step *coordinator.Step, who Identity, profile Profile, s s
 			old.endStream(step, g.errFencedInstance(who.Instance))
 		}
 		g.dismiss(step, old)
-		m.target, m.serial = old.target, old.serial+1
+		m.serial += old.serial
+		for _, tp := range old.keeps() {
+			g.assigned.owned[tp], m.owned[tp] = true, m.epoch
+		}
 	}
 	g.assigned.members[m.id] = m
 	g.noteInstance(&m.member)
@@ -150,7 +153,7 @@ func (g *group) retarget(step *coordinator.Step) {
 	input := make([]assign.Member, len(members))
 	resolve := resolver{step.Image, map[string][]*metadata.Topic{}}
 	for i, m := range members {
-		input[i] = assign.Member{Topics: resolve.topics(&m.subscription), Options: m.Options, Current: m.target}
+		input[i] = assign.Member{Topics: resolve.topics(&m.subscription), Options: m.Options, Current: m.keeps()}
 	}
 	for i, target := range g.assigned.strategy().Assign(input) {
 		m := members[i]
@@ -290,7 +293,7 @@ func (g *group) resumeAssigned(step *coordinator.Step) {
 		for tp := range m.owned {
 			g.assigned.owned[tp] = true
 		}
-		g.epoch, m.target, m.untold = max(g.epoch, m.epoch), m.keeps(), true
+		g.epoch, m.untold = max(g.epoch, m.epoch), true
 		g.noteInstance(&m.member)
 		g.renew(step, &m.member)
 		if len(m.revoking) > 0 {

@@ -74,7 +74,7 @@ type Member struct {
 	// Topics has no topic twice.
 	Topics  []Topic
 	Options Options
-	// Current is what the member was last meant to own.
+	// Current is what the member reads now.
 	Current []id.TopicPartition
 }
 
