@@ -69,6 +69,7 @@ type Node struct {
 	QuorumSize        int
 	RebalanceLeaders  bool
 	RebalanceInterval time.Duration
+	SnapshotEntries   uint64
 
 	// Values lists every setting of the role, in the table's order.
 	Values []Value

@@ -212,6 +212,10 @@ var nodeSettings = []Setting{
 		Name: "leader.imbalance.check.interval.seconds", Defaults: controllers("5"),
 		Doc: "How often the controller looks for such partitions.",
 	}.integer(1, math.MaxInt32, func(n *Node, v int64) { n.RebalanceInterval = time.Duration(v) * time.Second }),
+	Setting{
+		Name: "metadata.log.max.entries.between.snapshots", Defaults: controllers("2048"),
+		Doc: "The metadata is saved as a snapshot after this many changes, and as many are kept for controllers that are behind.",
+	}.integer(16, math.MaxInt32, func(n *Node, v int64) { n.SnapshotEntries = uint64(v) }),
 }
 
 func setDir(n *Node, text string) error {
