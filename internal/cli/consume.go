@@ -26,6 +26,7 @@ type consumeCommand struct {
 	partitions partitionList
 	count      int64
 	untilEnd   bool
+	isolation  isolationFlag
 	cluster    *target
 	out        *output
 }
@@ -52,6 +53,7 @@ A terminal gets control characters escaped; a pipe gets the bytes as they are.`,
 	flags.Var(&c.partitions, "partition", "read only these partitions (default all)")
 	flags.Var(number[int64]{&c.count, 1, math.MaxInt64}, "count", "stop after N records")
 	flags.BoolVar(&c.untilEnd, "until-end", false, "stop at what was the end of each partition when the command began")
+	c.isolation.addTo(cmd)
 	c.cluster, c.out = addTargetFlags(cmd, "a partition that cannot be read; without --count or --until-end, only if it is given"), addOutputFlag(cmd)
 	cmd.ValidArgsFunction = c.cluster.completeTopic(cobra.ShellCompDirectiveNoFileComp)
 	_ = cmd.RegisterFlagCompletionFunc("from", cobra.FixedCompletions([]string{"earliest", "latest"}, cobra.ShellCompDirectiveNoFileComp))
@@ -65,7 +67,7 @@ func (c *consumeCommand) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	defer connection.Close()
-	var options []client.ReaderOption
+	options := []client.ReaderOption{client.WithIsolation(c.isolation.level())}
 	if c.untilEnd {
 		options = append(options, client.UntilEnd())
 	}

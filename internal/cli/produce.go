@@ -21,10 +21,11 @@ import (
 
 // A produceCommand holds the flags of sluice produce.
 type produceCommand struct {
-	input    *inputFlags
-	producer *producerFlags
-	cluster  *target
-	out      *output
+	input       *inputFlags
+	producer    *producerFlags
+	transaction *transactionFlags
+	cluster     *target
+	out         *output
 
 	journal, replay string
 	skip            int64
@@ -45,14 +46,19 @@ gives the whole record. With csv, each row becomes a JSON object.
 
 Line ends, byte-order marks, UTF-16, a table's delimiter and a title above its
 header are found without being named. Input that could be read in two ways
-stops the command, with the line and the number of records already written.`,
+stops the command, with the line and the number of records already written.
+
+With --transactional-id, readers see all of the records or none: bad input, a
+failed write or Ctrl-C aborts them. Until the end, readers of the same
+partitions wait. A second load with the same id stops the first.`,
 		Example: `  echo hello | sluice produce greetings
   sluice produce orders orders.csv --key-field customer --timestamp-field placed
   sluice produce events events.jsonl --compression zstd --failure-journal failed.jsonl
+  sluice produce orders orders.csv --transactional-id nightly-load
   sluice produce --replay failed.jsonl
   sluice consume orders --until-end -o json | sluice produce orders-copy --format json`,
 	}
-	p := &produceCommand{input: addInputFlags(cmd), producer: addProducerFlags(cmd)}
+	p := &produceCommand{input: addInputFlags(cmd), producer: addProducerFlags(cmd), transaction: addTransactionFlags(cmd)}
 	flags := cmd.Flags()
 	flags.StringVar(&p.journal, "failure-journal", "", "add the records that fail to this `file`, and go on with the others")
 	flags.StringVar(&p.replay, "replay", "", "send the records of a failure journal `file` again, to their own topics unless TOPIC is given")
@@ -81,6 +87,9 @@ func (p *produceCommand) run(cmd *cobra.Command, args []string) error {
 	if p.dryRun {
 		return p.print(cmd, source)
 	}
+	if p.transaction.id != "" {
+		return p.writeAllOrNothing(cmd, topic, source)
+	}
 	return p.write(cmd, topic, source)
 }
 
@@ -91,7 +100,7 @@ func (p *produceCommand) gatherSettings(cmd *cobra.Command) (err error) {
 	}
 	p.journal = cmp.Or(p.journal, p.settings[journalSetting])
 	p.settings[journalSetting] = p.journal
-	return nil
+	return p.transaction.apply(cmd, p.settings)
 }
 
 func (p *produceCommand) source(cmd *cobra.Command, topic string, files []string) (*source, error) {

@@ -29,6 +29,8 @@ type produceJSON struct {
 	Unknown    int64 `json:"unknown"`
 	// Complete is true if the input was read to its end, and every record was written.
 	Complete bool `json:"complete"`
+	// Transaction is "committed", "aborted" or "unknown" if there was one. All records then count alike.
+	Transaction string `json:"transaction,omitempty"`
 }
 
 // A tally counts the results of records as they come.
@@ -66,6 +68,9 @@ func (t *tally) enter(from origin, err error) {
 		t.unknown.Add(1)
 	default:
 		t.notWritten.Add(1)
+	}
+	if errors.As(err, new(*client.TransactionError)) {
+		return // it only went down with another
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -117,8 +122,13 @@ func showWriting(cmd *cobra.Command, from *source, results *tally) *terminal.Pro
 	return progress
 }
 
+// A recordSender is a producer or a transaction.
+type recordSender interface {
+	SendFunc(ctx context.Context, r client.Record, done func(client.Receipt, error)) error
+}
+
 // send hands the records to the producer, and returns why it stopped if that was before the input's end.
-func (p *produceCommand) send(ctx context.Context, producer *client.Producer, from *source, results *tally) error {
+func (p *produceCommand) send(ctx context.Context, producer recordSender, from *source, results *tally) error {
 	reading, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	index := int64(0)
@@ -174,15 +184,20 @@ func (p *produceCommand) report(cmd *cobra.Command, topic string, results *tally
 	case *p.out == outputJSON:
 		return printErr
 	}
-	summary := "Wrote " + terminal.Count(counts.Written, "record")
-	if topic != "" {
-		summary += " to " + topic
-	}
+	summary := "Wrote " + terminal.Count(counts.Written, "record") + toTopic(topic)
 	if p.settings["acks"] == "0" {
 		summary = strings.Replace(summary, "Wrote", "Sent", 1) + ", with no acknowledgement"
 	}
 	notef(cmd, "%s.", summary)
 	return nil
+}
+
+// toTopic ends a sentence with where records went, unless each had a topic of its own.
+func toTopic(topic string) string {
+	if topic == "" {
+		return ""
+	}
+	return " to " + topic
 }
 
 // explainStop is for input that ended too soon, with every record before that written.

@@ -36,7 +36,6 @@ func addProducerFlags(cmd *cobra.Command) *producerFlags {
 
 // gather returns the settings from all their sources, by Kafka's names.
 func (f *producerFlags) gather(cmd *cobra.Command, timeout time.Duration) (client.Settings, error) {
-	wholeMilliseconds := func(d time.Duration) string { return strconv.FormatInt((d + time.Millisecond - 1).Milliseconds(), 10) }
 	settings := client.Settings{}
 	if f.config != "" {
 		var err error
@@ -62,6 +61,10 @@ func (f *producerFlags) gather(cmd *cobra.Command, timeout time.Duration) (clien
 		}
 	}
 	return settings, nil
+}
+
+func wholeMilliseconds(d time.Duration) string {
+	return strconv.FormatInt((d + time.Millisecond - 1).Milliseconds(), 10)
 }
 
 // openProducer returns a producer, and the client that the caller must close after it.
