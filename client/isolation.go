@@ -44,7 +44,7 @@ func (i Isolation) onWire() sluicev1.Isolation {
 
 // WithIsolation sets what is read of transactions, and so where [Latest] and [UntilEnd] find a partition's end.
 // The default is [ReadCommitted].
-func WithIsolation(i Isolation) ReaderOption {
+func WithIsolation(i Isolation) ReadOption {
 	return readerOption(func(c *readerConfig) { c.isolation = i })
 }
 

@@ -37,6 +37,8 @@ func TestGatewayPythonExample(t *testing.T) {
 		"0@0 b'grace' b'1 tea' {}",
 		"2@0 b'ada' b'2 coffees' {'table': b'7'}",
 		"2@1 b'ada' None {}",
+		"run 1 of the group handled 3",
+		"run 2 of the group handled 0",
 	)
 }
 

@@ -31,7 +31,7 @@ type Gateway struct {
 	sluicev1.UnimplementedGatewayServiceServer
 
 	client *client.Client
-	// publishing counts the bytes of the Publish calls in progress, and reading the Read calls.
+	// publishing counts the bytes of the Publish calls in progress, and reading the Read and Subscribe calls.
 	publishing, reading *semaphore.Weighted
 	// spare holds the gateway's own producers that no call is using.
 	spare chan producer

@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	// maxReads bounds the Read calls in progress. Each has a stream to every leader that it reads from.
+	// maxReads bounds the Read and Subscribe calls in progress. Each has a stream to every leader that it reads from.
 	maxReads = 512
 	// readAhead is what the SDK may fetch for a caller that is not reading.
 	readAhead = 1 << 20
@@ -23,10 +23,13 @@ const (
 	responseBytes = 1 << 20
 )
 
+var errTooManyReads = errcode.New(errcode.ThrottlingQuotaExceeded,
+	"this broker is at its limit of %d Read and Subscribe calls; try again, or use another", maxReads)
+
 // Read implements [sluicev1.GatewayServiceServer].
 func (g *Gateway) Read(request *sluicev1.ReadRequest, stream sluicev1.GatewayService_ReadServer) error {
 	if !g.reading.TryAcquire(1) {
-		return errcode.New(errcode.ThrottlingQuotaExceeded, "this broker is at its limit of %d Read calls; try again, or use another", maxReads)
+		return errTooManyReads
 	}
 	defer g.reading.Release(1)
 
@@ -94,13 +97,17 @@ func startOf(request *sluicev1.ReadRequest) (client.Position, error) {
 	case *sluicev1.ReadRequest_TimestampMs:
 		return client.AtTime(record.Timestamp(max(start.TimestampMs, 0)).Time()), nil
 	}
-	switch request.GetEdge() {
+	return positionOf(request.GetEdge())
+}
+
+func positionOf(edge sluicev1.Edge) (client.Position, error) {
+	switch edge {
 	case sluicev1.Edge_EDGE_UNSPECIFIED, sluicev1.Edge_EDGE_EARLIEST:
 		return client.Earliest(), nil
 	case sluicev1.Edge_EDGE_LATEST:
 		return client.Latest(), nil
 	default:
-		return client.Position{}, errcode.New(errcode.InvalidRequest, "edge is %d; use EDGE_EARLIEST or EDGE_LATEST", request.GetEdge())
+		return client.Position{}, errcode.New(errcode.InvalidRequest, "edge is %d; use EDGE_EARLIEST or EDGE_LATEST", edge)
 	}
 }
 

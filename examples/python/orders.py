@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Publish a few records to Sluice and read them back, with nothing but gRPC.
+"""Publish a few records to Sluice, read them back, and process them in a group, with nothing but gRPC.
 
     python3 examples/python/orders.py [--brokers HOST:PORT,...] [--topic NAME]
 
@@ -10,6 +10,7 @@ import argparse
 import itertools
 import os
 import pathlib
+import queue
 import sys
 import tempfile
 import time
@@ -91,6 +92,24 @@ def read_all(cluster, topic):
     return records
 
 
+def subscribe(cluster, group, topic, handle):
+    """Calls handle for each record that the group has not dealt with. If a stream breaks, some may come again."""
+    start = gateway_pb2.SubscribeStart(group=group, topics=[topic], until_end=True)
+
+    def be_a_member(channel):
+        requests = queue.SimpleQueue()
+        requests.put(gateway_pb2.SubscribeRequest(start=start))
+        try:
+            for response in gateway(channel).Subscribe(iter(requests.get, None)):
+                for delivery in response.deliveries:
+                    handle(delivery.record)
+                    requests.put(gateway_pb2.SubscribeRequest(ack_ids=[delivery.ack_id]))
+        finally:
+            requests.put(None)
+
+    cluster.call(be_a_member)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--brokers", default=os.environ.get("SLUICE_BROKERS", LOCAL_CLUSTER))
@@ -114,6 +133,12 @@ def main():
         value = record.value if record.HasField("value") else None
         headers = {header.name: header.value for header in record.headers}
         print(f"{record.partition}@{record.offset} {record.key!r} {value!r} {headers}")
+
+    # The group remembers what it has acknowledged, so its second run finds nothing.
+    for run in (1, 2):
+        handled = []
+        subscribe(cluster, f"{args.topic}-kitchen", args.topic, handled.append)
+        print(f"run {run} of the group handled {len(handled)}")
 
 
 if __name__ == "__main__":

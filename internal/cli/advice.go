@@ -24,6 +24,8 @@ var advice = []struct {
 	{errcode.DamagedLog, "A broker repairs damage from another replica when it finds it. If this is the only copy, keep the files."},
 	{errcode.TransactionalIDNotFound, `"sluice txn list --all" shows the transactional ids.`},
 	{errcode.ProducerFenced, "Another run has taken the same --transactional-id. Give each load that runs at a time its own."},
+	{errcode.GroupIDNotFound, `"sluice group list" shows the groups.`},
+	{errcode.NonEmptyGroup, `Stop its members first; "sluice group describe" shows them.`},
 	{errcode.RequestTimedOut, `Look at "sluice cluster status", or allow more time with --timeout.`},
 }
 

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"io"
 	"math"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -22,13 +21,22 @@ const outputBufferSize = 64 << 10
 
 // A consumeCommand holds the flags of sluice consume.
 type consumeCommand struct {
-	from       positionFlag
+	from       *positionFlag
+	group      string
 	partitions partitionList
 	count      int64
 	untilEnd   bool
 	isolation  isolationFlag
 	cluster    *target
 	out        *output
+}
+
+// A messageSource is where the command gets its records.
+type messageSource interface {
+	begin(ctx context.Context, topic string, partitions []client.Partition) error
+	next(ctx context.Context) ([]client.Message, error)
+	printed(messages []client.Message)
+	end() error
 }
 
 func newConsumeCommand() *cobra.Command {
@@ -39,54 +47,79 @@ func newConsumeCommand() *cobra.Command {
 
 It begins at the earliest record, and then waits for new ones until Ctrl-C,
 --count or --until-end stops it. Records are in order within each partition.
-A terminal gets control characters escaped; a pipe gets the bytes as they are.`,
+A terminal gets control characters escaped; a pipe gets the bytes as they are.
+
+With --group it shares the partitions with the group's other members, goes on
+from the group's offsets, and commits exactly the records that it has printed.
+--from then applies only where the group has no offset.`,
 		Example: `  sluice consume orders                       # all so far, then each new one
   sluice consume orders --from latest         # only new ones
   sluice consume orders --from 15m --until-end -o json
+  sluice consume orders --group billing --count 100
   sluice consume orders --partition 2 --from 1500 --count 1`,
 		Args: takes("TOPIC"),
 	}
-	c := &consumeCommand{from: positionFlag{text: "earliest", position: client.Earliest(), now: time.Now}}
+	c := &consumeCommand{from: addPositionFlag(cmd, "from", "earliest", "where to begin")}
 	flags := cmd.Flags()
 	flags.SortFlags = false
-	flags.Var(&c.from, "from", "where to begin: earliest, latest, an offset, an RFC 3339 time, or a duration ago such as 15m or 2d")
-	flags.Var(&c.partitions, "partition", "read only these partitions (default all)")
+	flags.StringVar(&c.group, "group", "", "read as a member of the group with this `name`")
+	flags.Var(&c.partitions, "partition", "read only these partitions (default all); with --group, use its offsets without joining it")
 	flags.Var(number[int64]{&c.count, 1, math.MaxInt64}, "count", "stop after N records")
 	flags.BoolVar(&c.untilEnd, "until-end", false, "stop at what was the end of each partition when the command began")
 	c.isolation.addTo(cmd)
 	c.cluster, c.out = addTargetFlags(cmd, "a partition that cannot be read; without --count or --until-end, only if it is given"), addOutputFlag(cmd)
 	cmd.ValidArgsFunction = c.cluster.completeTopic(cobra.ShellCompDirectiveNoFileComp)
-	_ = cmd.RegisterFlagCompletionFunc("from", cobra.FixedCompletions([]string{"earliest", "latest"}, cobra.ShellCompDirectiveNoFileComp))
 	cmd.RunE = c.run
 	return cmd
 }
 
 func (c *consumeCommand) run(cmd *cobra.Command, args []string) error {
+	if c.group == "" && cmd.Flags().Changed("group") {
+		return usagef("--group needs a name")
+	}
 	connection, err := c.cluster.connect(warnOn(cmd.ErrOrStderr()))
 	if err != nil {
 		return err
 	}
 	defer connection.Close()
-	options := []client.ReaderOption{client.WithIsolation(c.isolation.level())}
+	newSource := c.newReaderSource
+	if c.group != "" {
+		newSource = c.newGroupSource
+	}
+	source, err := newSource(cmd, connection)
+	if err != nil {
+		return err
+	}
+	err = c.read(cmd, source, args[0])
+	return cmp.Or(source.end(), err)
+}
+
+func (c *consumeCommand) readOptions(cmd *cobra.Command) []client.ReadOption {
+	options := []client.ReadOption{client.WithIsolation(c.isolation.level())}
 	if c.untilEnd {
 		options = append(options, client.UntilEnd())
 	}
 	if c.bounded() || cmd.Flags().Changed("timeout") {
 		options = append(options, client.WithUnavailableTimeout(c.cluster.timeout))
 	}
-	reader, err := connection.NewReader(options...)
-	if err != nil {
-		return err
-	}
-	defer reader.Close()
+	return options
+}
 
+func (c *consumeCommand) read(cmd *cobra.Command, source messageSource, topic string) error {
 	ctx, stop := whileRead(cmd.Context(), cmd.OutOrStdout())
 	defer stop()
-	if err = c.assign(ctx, reader, args[0]); err == nil {
+	beginning, cancel := context.WithTimeout(ctx, c.cluster.timeout)
+	defer cancel()
+	err := source.begin(beginning, topic, c.partitions)
+	if err == nil {
 		if !c.bounded() && terminal.Is(cmd.OutOrStdout()) {
-			notef(cmd, "Reading %s from %s, and waiting for more. Ctrl-C stops.", args[0], c.from.text)
+			how := "from " + c.from.text
+			if c.group != "" {
+				how = "in the group " + c.group
+			}
+			notef(cmd, "Reading %s %s, and waiting for more. Ctrl-C stops.", topic, how)
 		}
-		err = c.copy(ctx, reader, newMessagePrinter(cmd.OutOrStdout(), *c.out))
+		err = c.copy(ctx, source, newMessagePrinter(cmd.OutOrStdout(), *c.out))
 	}
 	switch {
 	case err == nil || ctx.Err() == nil:
@@ -103,15 +136,9 @@ func (c *consumeCommand) run(cmd *cobra.Command, args []string) error {
 
 func (c *consumeCommand) bounded() bool { return c.untilEnd || c.count > 0 }
 
-func (c *consumeCommand) assign(ctx context.Context, reader *client.Reader, topic string) error {
-	ctx, cancel := context.WithTimeout(ctx, c.cluster.timeout)
-	defer cancel()
-	return reader.Assign(ctx, topic, c.from.position, c.partitions...)
-}
-
-func (c *consumeCommand) copy(ctx context.Context, reader *client.Reader, printer *messagePrinter) error {
+func (c *consumeCommand) copy(ctx context.Context, source messageSource, printer *messagePrinter) error {
 	for left := cmp.Or(c.count, math.MaxInt64); left > 0; {
-		messages, err := reader.Poll(ctx)
+		messages, err := source.next(ctx)
 		if errors.Is(err, io.EOF) && !errors.As(err, new(*client.ReadError)) {
 			return nil
 		} else if err != nil {
@@ -122,6 +149,7 @@ func (c *consumeCommand) copy(ctx context.Context, reader *client.Reader, printe
 		if err := printer.print(messages); err != nil {
 			return err
 		}
+		source.printed(messages)
 	}
 	return nil
 }

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/spf13/cobra"
+
 	"github.com/sluicemq/sluice/client"
 	"github.com/sluicemq/sluice/internal/recordio"
 )
@@ -15,6 +17,15 @@ type positionFlag struct {
 	text     string
 	position client.Position
 	now      func() time.Time
+}
+
+// addPositionFlag gives cmd a flag that takes a position. Its text stays empty if it has no default and is not given.
+func addPositionFlag(cmd *cobra.Command, name, byDefault, usage string) *positionFlag {
+	p := &positionFlag{now: time.Now}
+	_ = p.Set(byDefault) // no default is no position
+	cmd.Flags().Var(p, name, usage+": earliest, latest, an offset, an RFC 3339 time, or a duration ago such as 15m or 2d")
+	_ = cmd.RegisterFlagCompletionFunc(name, cobra.FixedCompletions([]string{"earliest", "latest"}, cobra.ShellCompDirectiveNoFileComp))
+	return p
 }
 
 func (p *positionFlag) Type() string { return "position" }

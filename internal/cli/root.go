@@ -28,7 +28,8 @@ func newRootCommand() *cobra.Command {
   sluice consume orders`,
 	}
 	addGroup(root, groupRecords, "Write and read:", newProduceCommand(), newConsumeCommand(), newBenchCommand())
-	addGroup(root, groupManage, "Manage and inspect:", newTopicCommand(), newPartitionCommand(), newTxnCommand(), newClusterCommand(), newLogCommand())
+	addGroup(root, groupManage, "Manage and inspect:", newTopicCommand(), newPartitionCommand(), newGroupCommand(),
+		newTxnCommand(), newClusterCommand(), newLogCommand())
 	addGroup(root, groupRun, "Run a cluster:", newDevCommand(), newBrokerCommand(), newControllerCommand(), newChaosCommand())
 	root.AddCommand(newDemoCommand(), newVersionCommand())
 	root.SetVersionTemplate("sluice {{.Version}}\n")

@@ -17,7 +17,7 @@ const anAnswer = "the cluster's answer"
 func newTopicCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "topic", Aliases: []string{"topics"}, Short: "Create, list, describe, alter and delete topics"}
 	cmd.AddCommand(newTopicCreateCommand(), newTopicListCommand(), newTopicDescribeCommand(),
-		newTopicAlterCommand(), newTopicDeleteCommand())
+		newTopicAlterCommand(), newTopicDeleteCommand(), newTopicRedriveCommand())
 	return cmd
 }
 

@@ -1074,6 +1074,372 @@ func (x *ReadResponse) GetRecords() []*Record {
 	return nil
 }
 
+// SubscribeRequest starts a subscription, or acknowledges records.
+type SubscribeRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// In the first message, and in no other.
+	Start *SubscribeStart `protobuf:"bytes,1,opt,name=start,proto3" json:"start,omitempty"`
+	// Deliveries of this stream that have been dealt with, in any order. A partition's offset is stored up to its
+	// first record that is not acknowledged.
+	AckIds        []uint64 `protobuf:"varint,2,rep,packed,name=ack_ids,json=ackIds,proto3" json:"ack_ids,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SubscribeRequest) Reset() {
+	*x = SubscribeRequest{}
+	mi := &file_sluice_v1_gateway_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SubscribeRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SubscribeRequest) ProtoMessage() {}
+
+func (x *SubscribeRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_sluice_v1_gateway_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SubscribeRequest.ProtoReflect.Descriptor instead.
+func (*SubscribeRequest) Descriptor() ([]byte, []int) {
+	return file_sluice_v1_gateway_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *SubscribeRequest) GetStart() *SubscribeStart {
+	if x != nil {
+		return x.Start
+	}
+	return nil
+}
+
+func (x *SubscribeRequest) GetAckIds() []uint64 {
+	if x != nil {
+		return x.AckIds
+	}
+	return nil
+}
+
+// SubscribeStart says what to subscribe to.
+type SubscribeStart struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The group's name. Its members share the partitions, and go on from its stored offsets.
+	Group string `protobuf:"bytes,1,opt,name=group,proto3" json:"group,omitempty"`
+	// The topics' names. One that does not exist is read once it does.
+	Topics []string `protobuf:"bytes,2,rep,name=topics,proto3" json:"topics,omitempty"`
+	// Where to begin in a partition for which the group has no offset, or one that is no longer in the log.
+	Edge Edge `protobuf:"varint,3,opt,name=edge,proto3,enum=sluice.v1.Edge" json:"edge,omitempty"`
+	// No more is sent while this many records are unacknowledged: at most 100,000, and 1,000 if it is 0.
+	MaxUnacknowledged int32 `protobuf:"varint,4,opt,name=max_unacknowledged,json=maxUnacknowledged,proto3" json:"max_unacknowledged,omitempty"`
+	// A member that leaves a record unacknowledged for this long loses its partitions; five minutes if it is 0.
+	AckTimeoutMs int32 `protobuf:"varint,5,opt,name=ack_timeout_ms,json=ackTimeoutMs,proto3" json:"ack_timeout_ms,omitempty"`
+	// End the stream once all up to the partitions' present ends is acknowledged, instead of waiting for more.
+	UntilEnd bool `protobuf:"varint,6,opt,name=until_end,json=untilEnd,proto3" json:"until_end,omitempty"`
+	// Give keys and values as text wherever they are valid UTF-8.
+	Text bool `protobuf:"varint,7,opt,name=text,proto3" json:"text,omitempty"`
+	// Read the records of open and aborted transactions too.
+	ReadUncommitted bool `protobuf:"varint,8,opt,name=read_uncommitted,json=readUncommitted,proto3" json:"read_uncommitted,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
+}
+
+func (x *SubscribeStart) Reset() {
+	*x = SubscribeStart{}
+	mi := &file_sluice_v1_gateway_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SubscribeStart) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SubscribeStart) ProtoMessage() {}
+
+func (x *SubscribeStart) ProtoReflect() protoreflect.Message {
+	mi := &file_sluice_v1_gateway_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SubscribeStart.ProtoReflect.Descriptor instead.
+func (*SubscribeStart) Descriptor() ([]byte, []int) {
+	return file_sluice_v1_gateway_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *SubscribeStart) GetGroup() string {
+	if x != nil {
+		return x.Group
+	}
+	return ""
+}
+
+func (x *SubscribeStart) GetTopics() []string {
+	if x != nil {
+		return x.Topics
+	}
+	return nil
+}
+
+func (x *SubscribeStart) GetEdge() Edge {
+	if x != nil {
+		return x.Edge
+	}
+	return Edge_EDGE_UNSPECIFIED
+}
+
+func (x *SubscribeStart) GetMaxUnacknowledged() int32 {
+	if x != nil {
+		return x.MaxUnacknowledged
+	}
+	return 0
+}
+
+func (x *SubscribeStart) GetAckTimeoutMs() int32 {
+	if x != nil {
+		return x.AckTimeoutMs
+	}
+	return 0
+}
+
+func (x *SubscribeStart) GetUntilEnd() bool {
+	if x != nil {
+		return x.UntilEnd
+	}
+	return false
+}
+
+func (x *SubscribeStart) GetText() bool {
+	if x != nil {
+		return x.Text
+	}
+	return false
+}
+
+func (x *SubscribeStart) GetReadUncommitted() bool {
+	if x != nil {
+		return x.ReadUncommitted
+	}
+	return false
+}
+
+// SubscribeResponse carries the next records.
+type SubscribeResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// In order within each partition.
+	Deliveries []*Delivery `protobuf:"bytes,1,rep,name=deliveries,proto3" json:"deliveries,omitempty"`
+	// Records that were passed over since the last response.
+	Skips         []*Skip `protobuf:"bytes,2,rep,name=skips,proto3" json:"skips,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SubscribeResponse) Reset() {
+	*x = SubscribeResponse{}
+	mi := &file_sluice_v1_gateway_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SubscribeResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SubscribeResponse) ProtoMessage() {}
+
+func (x *SubscribeResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_sluice_v1_gateway_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SubscribeResponse.ProtoReflect.Descriptor instead.
+func (*SubscribeResponse) Descriptor() ([]byte, []int) {
+	return file_sluice_v1_gateway_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *SubscribeResponse) GetDeliveries() []*Delivery {
+	if x != nil {
+		return x.Deliveries
+	}
+	return nil
+}
+
+func (x *SubscribeResponse) GetSkips() []*Skip {
+	if x != nil {
+		return x.Skips
+	}
+	return nil
+}
+
+// Delivery is a record to be acknowledged.
+type Delivery struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// What to acknowledge it by, on this stream only.
+	AckId uint64 `protobuf:"varint,1,opt,name=ack_id,json=ackId,proto3" json:"ack_id,omitempty"`
+	// Its topic's name.
+	Topic string `protobuf:"bytes,2,opt,name=topic,proto3" json:"topic,omitempty"`
+	// With its partition, offset and timestamp.
+	Record        *Record `protobuf:"bytes,3,opt,name=record,proto3" json:"record,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Delivery) Reset() {
+	*x = Delivery{}
+	mi := &file_sluice_v1_gateway_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Delivery) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Delivery) ProtoMessage() {}
+
+func (x *Delivery) ProtoReflect() protoreflect.Message {
+	mi := &file_sluice_v1_gateway_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Delivery.ProtoReflect.Descriptor instead.
+func (*Delivery) Descriptor() ([]byte, []int) {
+	return file_sluice_v1_gateway_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *Delivery) GetAckId() uint64 {
+	if x != nil {
+		return x.AckId
+	}
+	return 0
+}
+
+func (x *Delivery) GetTopic() string {
+	if x != nil {
+		return x.Topic
+	}
+	return ""
+}
+
+func (x *Delivery) GetRecord() *Record {
+	if x != nil {
+		return x.Record
+	}
+	return nil
+}
+
+// Skip says that a partition goes on at another offset than the group's own.
+type Skip struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The topic's name.
+	Topic string `protobuf:"bytes,1,opt,name=topic,proto3" json:"topic,omitempty"`
+	// The partition.
+	Partition int32 `protobuf:"varint,2,opt,name=partition,proto3" json:"partition,omitempty"`
+	// The first offset that is not delivered.
+	FromOffset int64 `protobuf:"varint,3,opt,name=from_offset,json=fromOffset,proto3" json:"from_offset,omitempty"`
+	// Where delivery goes on.
+	ToOffset int64 `protobuf:"varint,4,opt,name=to_offset,json=toOffset,proto3" json:"to_offset,omitempty"`
+	// Why, in words.
+	Cause         string `protobuf:"bytes,5,opt,name=cause,proto3" json:"cause,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Skip) Reset() {
+	*x = Skip{}
+	mi := &file_sluice_v1_gateway_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Skip) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Skip) ProtoMessage() {}
+
+func (x *Skip) ProtoReflect() protoreflect.Message {
+	mi := &file_sluice_v1_gateway_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Skip.ProtoReflect.Descriptor instead.
+func (*Skip) Descriptor() ([]byte, []int) {
+	return file_sluice_v1_gateway_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *Skip) GetTopic() string {
+	if x != nil {
+		return x.Topic
+	}
+	return ""
+}
+
+func (x *Skip) GetPartition() int32 {
+	if x != nil {
+		return x.Partition
+	}
+	return 0
+}
+
+func (x *Skip) GetFromOffset() int64 {
+	if x != nil {
+		return x.FromOffset
+	}
+	return 0
+}
+
+func (x *Skip) GetToOffset() int64 {
+	if x != nil {
+		return x.ToOffset
+	}
+	return 0
+}
+
+func (x *Skip) GetCause() string {
+	if x != nil {
+		return x.Cause
+	}
+	return ""
+}
+
 var File_sluice_v1_gateway_proto protoreflect.FileDescriptor
 
 const file_sluice_v1_gateway_proto_rawDesc = "" +
@@ -1143,7 +1509,35 @@ const file_sluice_v1_gateway_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01B\a\n" +
 	"\x05start\";\n" +
 	"\fReadResponse\x12+\n" +
-	"\arecords\x18\x01 \x03(\v2\x11.sluice.v1.RecordR\arecords*e\n" +
+	"\arecords\x18\x01 \x03(\v2\x11.sluice.v1.RecordR\arecords\"\\\n" +
+	"\x10SubscribeRequest\x12/\n" +
+	"\x05start\x18\x01 \x01(\v2\x19.sluice.v1.SubscribeStartR\x05start\x12\x17\n" +
+	"\aack_ids\x18\x02 \x03(\x04R\x06ackIds\"\x94\x02\n" +
+	"\x0eSubscribeStart\x12\x14\n" +
+	"\x05group\x18\x01 \x01(\tR\x05group\x12\x16\n" +
+	"\x06topics\x18\x02 \x03(\tR\x06topics\x12#\n" +
+	"\x04edge\x18\x03 \x01(\x0e2\x0f.sluice.v1.EdgeR\x04edge\x12-\n" +
+	"\x12max_unacknowledged\x18\x04 \x01(\x05R\x11maxUnacknowledged\x12$\n" +
+	"\x0eack_timeout_ms\x18\x05 \x01(\x05R\fackTimeoutMs\x12\x1b\n" +
+	"\tuntil_end\x18\x06 \x01(\bR\buntilEnd\x12\x12\n" +
+	"\x04text\x18\a \x01(\bR\x04text\x12)\n" +
+	"\x10read_uncommitted\x18\b \x01(\bR\x0freadUncommitted\"o\n" +
+	"\x11SubscribeResponse\x123\n" +
+	"\n" +
+	"deliveries\x18\x01 \x03(\v2\x13.sluice.v1.DeliveryR\n" +
+	"deliveries\x12%\n" +
+	"\x05skips\x18\x02 \x03(\v2\x0f.sluice.v1.SkipR\x05skips\"b\n" +
+	"\bDelivery\x12\x15\n" +
+	"\x06ack_id\x18\x01 \x01(\x04R\x05ackId\x12\x14\n" +
+	"\x05topic\x18\x02 \x01(\tR\x05topic\x12)\n" +
+	"\x06record\x18\x03 \x01(\v2\x11.sluice.v1.RecordR\x06record\"\x8e\x01\n" +
+	"\x04Skip\x12\x14\n" +
+	"\x05topic\x18\x01 \x01(\tR\x05topic\x12\x1c\n" +
+	"\tpartition\x18\x02 \x01(\x05R\tpartition\x12\x1f\n" +
+	"\vfrom_offset\x18\x03 \x01(\x03R\n" +
+	"fromOffset\x12\x1b\n" +
+	"\tto_offset\x18\x04 \x01(\x03R\btoOffset\x12\x14\n" +
+	"\x05cause\x18\x05 \x01(\tR\x05cause*e\n" +
 	"\aOutcome\x12\x17\n" +
 	"\x13OUTCOME_UNSPECIFIED\x10\x00\x12\x13\n" +
 	"\x0fOUTCOME_WRITTEN\x10\x01\x12\x17\n" +
@@ -1152,11 +1546,12 @@ const file_sluice_v1_gateway_proto_rawDesc = "" +
 	"\x04Edge\x12\x14\n" +
 	"\x10EDGE_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rEDGE_EARLIEST\x10\x01\x12\x0f\n" +
-	"\vEDGE_LATEST\x10\x022\xde\x01\n" +
+	"\vEDGE_LATEST\x10\x022\xaa\x02\n" +
 	"\x0eGatewayService\x12O\n" +
 	"\fNewPublisher\x12\x1e.sluice.v1.NewPublisherRequest\x1a\x1f.sluice.v1.NewPublisherResponse\x12@\n" +
 	"\aPublish\x12\x19.sluice.v1.PublishRequest\x1a\x1a.sluice.v1.PublishResponse\x129\n" +
-	"\x04Read\x12\x16.sluice.v1.ReadRequest\x1a\x17.sluice.v1.ReadResponse0\x01B5Z3github.com/sluicemq/sluice/proto/sluice/v1;sluicev1b\x06proto3"
+	"\x04Read\x12\x16.sluice.v1.ReadRequest\x1a\x17.sluice.v1.ReadResponse0\x01\x12J\n" +
+	"\tSubscribe\x12\x1b.sluice.v1.SubscribeRequest\x1a\x1c.sluice.v1.SubscribeResponse(\x010\x01B5Z3github.com/sluicemq/sluice/proto/sluice/v1;sluicev1b\x06proto3"
 
 var (
 	file_sluice_v1_gateway_proto_rawDescOnce sync.Once
@@ -1171,7 +1566,7 @@ func file_sluice_v1_gateway_proto_rawDescGZIP() []byte {
 }
 
 var file_sluice_v1_gateway_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_sluice_v1_gateway_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
+var file_sluice_v1_gateway_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
 var file_sluice_v1_gateway_proto_goTypes = []any{
 	(Outcome)(0),                 // 0: sluice.v1.Outcome
 	(Edge)(0),                    // 1: sluice.v1.Edge
@@ -1185,34 +1580,46 @@ var file_sluice_v1_gateway_proto_goTypes = []any{
 	(*PublishResult)(nil),        // 9: sluice.v1.PublishResult
 	(*ReadRequest)(nil),          // 10: sluice.v1.ReadRequest
 	(*ReadResponse)(nil),         // 11: sluice.v1.ReadResponse
-	nil,                          // 12: sluice.v1.ReadRequest.ResumeEntry
-	(Acks)(0),                    // 13: sluice.v1.Acks
-	(*Error)(nil),                // 14: sluice.v1.Error
+	(*SubscribeRequest)(nil),     // 12: sluice.v1.SubscribeRequest
+	(*SubscribeStart)(nil),       // 13: sluice.v1.SubscribeStart
+	(*SubscribeResponse)(nil),    // 14: sluice.v1.SubscribeResponse
+	(*Delivery)(nil),             // 15: sluice.v1.Delivery
+	(*Skip)(nil),                 // 16: sluice.v1.Skip
+	nil,                          // 17: sluice.v1.ReadRequest.ResumeEntry
+	(Acks)(0),                    // 18: sluice.v1.Acks
+	(*Error)(nil),                // 19: sluice.v1.Error
 }
 var file_sluice_v1_gateway_proto_depIdxs = []int32{
 	3,  // 0: sluice.v1.Record.headers:type_name -> sluice.v1.Header
 	4,  // 1: sluice.v1.NewPublisherResponse.publisher:type_name -> sluice.v1.Publisher
 	2,  // 2: sluice.v1.PublishRequest.records:type_name -> sluice.v1.Record
-	13, // 3: sluice.v1.PublishRequest.acks:type_name -> sluice.v1.Acks
+	18, // 3: sluice.v1.PublishRequest.acks:type_name -> sluice.v1.Acks
 	4,  // 4: sluice.v1.PublishRequest.publisher:type_name -> sluice.v1.Publisher
 	9,  // 5: sluice.v1.PublishResponse.results:type_name -> sluice.v1.PublishResult
 	4,  // 6: sluice.v1.PublishResponse.next:type_name -> sluice.v1.Publisher
 	0,  // 7: sluice.v1.PublishResult.outcome:type_name -> sluice.v1.Outcome
-	14, // 8: sluice.v1.PublishResult.error:type_name -> sluice.v1.Error
+	19, // 8: sluice.v1.PublishResult.error:type_name -> sluice.v1.Error
 	1,  // 9: sluice.v1.ReadRequest.edge:type_name -> sluice.v1.Edge
-	12, // 10: sluice.v1.ReadRequest.resume:type_name -> sluice.v1.ReadRequest.ResumeEntry
+	17, // 10: sluice.v1.ReadRequest.resume:type_name -> sluice.v1.ReadRequest.ResumeEntry
 	2,  // 11: sluice.v1.ReadResponse.records:type_name -> sluice.v1.Record
-	5,  // 12: sluice.v1.GatewayService.NewPublisher:input_type -> sluice.v1.NewPublisherRequest
-	7,  // 13: sluice.v1.GatewayService.Publish:input_type -> sluice.v1.PublishRequest
-	10, // 14: sluice.v1.GatewayService.Read:input_type -> sluice.v1.ReadRequest
-	6,  // 15: sluice.v1.GatewayService.NewPublisher:output_type -> sluice.v1.NewPublisherResponse
-	8,  // 16: sluice.v1.GatewayService.Publish:output_type -> sluice.v1.PublishResponse
-	11, // 17: sluice.v1.GatewayService.Read:output_type -> sluice.v1.ReadResponse
-	15, // [15:18] is the sub-list for method output_type
-	12, // [12:15] is the sub-list for method input_type
-	12, // [12:12] is the sub-list for extension type_name
-	12, // [12:12] is the sub-list for extension extendee
-	0,  // [0:12] is the sub-list for field type_name
+	13, // 12: sluice.v1.SubscribeRequest.start:type_name -> sluice.v1.SubscribeStart
+	1,  // 13: sluice.v1.SubscribeStart.edge:type_name -> sluice.v1.Edge
+	15, // 14: sluice.v1.SubscribeResponse.deliveries:type_name -> sluice.v1.Delivery
+	16, // 15: sluice.v1.SubscribeResponse.skips:type_name -> sluice.v1.Skip
+	2,  // 16: sluice.v1.Delivery.record:type_name -> sluice.v1.Record
+	5,  // 17: sluice.v1.GatewayService.NewPublisher:input_type -> sluice.v1.NewPublisherRequest
+	7,  // 18: sluice.v1.GatewayService.Publish:input_type -> sluice.v1.PublishRequest
+	10, // 19: sluice.v1.GatewayService.Read:input_type -> sluice.v1.ReadRequest
+	12, // 20: sluice.v1.GatewayService.Subscribe:input_type -> sluice.v1.SubscribeRequest
+	6,  // 21: sluice.v1.GatewayService.NewPublisher:output_type -> sluice.v1.NewPublisherResponse
+	8,  // 22: sluice.v1.GatewayService.Publish:output_type -> sluice.v1.PublishResponse
+	11, // 23: sluice.v1.GatewayService.Read:output_type -> sluice.v1.ReadResponse
+	14, // 24: sluice.v1.GatewayService.Subscribe:output_type -> sluice.v1.SubscribeResponse
+	21, // [21:25] is the sub-list for method output_type
+	17, // [17:21] is the sub-list for method input_type
+	17, // [17:17] is the sub-list for extension type_name
+	17, // [17:17] is the sub-list for extension extendee
+	0,  // [0:17] is the sub-list for field type_name
 }
 
 func init() { file_sluice_v1_gateway_proto_init() }
@@ -1250,7 +1657,7 @@ func file_sluice_v1_gateway_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_sluice_v1_gateway_proto_rawDesc), len(file_sluice_v1_gateway_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   11,
+			NumMessages:   16,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

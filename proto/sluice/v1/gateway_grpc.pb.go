@@ -22,6 +22,7 @@ const (
 	GatewayService_NewPublisher_FullMethodName = "/sluice.v1.GatewayService/NewPublisher"
 	GatewayService_Publish_FullMethodName      = "/sluice.v1.GatewayService/Publish"
 	GatewayService_Read_FullMethodName         = "/sluice.v1.GatewayService/Read"
+	GatewayService_Subscribe_FullMethodName    = "/sluice.v1.GatewayService/Subscribe"
 )
 
 // GatewayServiceClient is the client API for GatewayService service.
@@ -38,6 +39,11 @@ type GatewayServiceClient interface {
 	Publish(ctx context.Context, in *PublishRequest, opts ...grpc.CallOption) (*PublishResponse, error)
 	// Read streams a topic's committed records, in order within each partition.
 	Read(ctx context.Context, in *ReadRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ReadResponse], error)
+	// Subscribe makes the caller a member of a group for as long as the stream lasts. It gets the records of its
+	// share of the partitions, and acknowledges each once it has dealt with it. What is not acknowledged when the
+	// stream ends is delivered again, to some member. To leave, close the sending side: the stream then ends
+	// with OK once every acknowledgement is stored.
+	Subscribe(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[SubscribeRequest, SubscribeResponse], error)
 }
 
 type gatewayServiceClient struct {
@@ -87,6 +93,19 @@ func (c *gatewayServiceClient) Read(ctx context.Context, in *ReadRequest, opts .
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type GatewayService_ReadClient = grpc.ServerStreamingClient[ReadResponse]
 
+func (c *gatewayServiceClient) Subscribe(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[SubscribeRequest, SubscribeResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &GatewayService_ServiceDesc.Streams[1], GatewayService_Subscribe_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[SubscribeRequest, SubscribeResponse]{ClientStream: stream}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type GatewayService_SubscribeClient = grpc.BidiStreamingClient[SubscribeRequest, SubscribeResponse]
+
 // GatewayServiceServer is the server API for GatewayService service.
 // All implementations must embed UnimplementedGatewayServiceServer
 // for forward compatibility.
@@ -101,6 +120,11 @@ type GatewayServiceServer interface {
 	Publish(context.Context, *PublishRequest) (*PublishResponse, error)
 	// Read streams a topic's committed records, in order within each partition.
 	Read(*ReadRequest, grpc.ServerStreamingServer[ReadResponse]) error
+	// Subscribe makes the caller a member of a group for as long as the stream lasts. It gets the records of its
+	// share of the partitions, and acknowledges each once it has dealt with it. What is not acknowledged when the
+	// stream ends is delivered again, to some member. To leave, close the sending side: the stream then ends
+	// with OK once every acknowledgement is stored.
+	Subscribe(grpc.BidiStreamingServer[SubscribeRequest, SubscribeResponse]) error
 	mustEmbedUnimplementedGatewayServiceServer()
 }
 
@@ -119,6 +143,9 @@ func (UnimplementedGatewayServiceServer) Publish(context.Context, *PublishReques
 }
 func (UnimplementedGatewayServiceServer) Read(*ReadRequest, grpc.ServerStreamingServer[ReadResponse]) error {
 	return status.Error(codes.Unimplemented, "method Read not implemented")
+}
+func (UnimplementedGatewayServiceServer) Subscribe(grpc.BidiStreamingServer[SubscribeRequest, SubscribeResponse]) error {
+	return status.Error(codes.Unimplemented, "method Subscribe not implemented")
 }
 func (UnimplementedGatewayServiceServer) mustEmbedUnimplementedGatewayServiceServer() {}
 func (UnimplementedGatewayServiceServer) testEmbeddedByValue()                        {}
@@ -188,6 +215,13 @@ func _GatewayService_Read_Handler(srv interface{}, stream grpc.ServerStream) err
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type GatewayService_ReadServer = grpc.ServerStreamingServer[ReadResponse]
 
+func _GatewayService_Subscribe_Handler(srv interface{}, stream grpc.ServerStream) error {
+	return srv.(GatewayServiceServer).Subscribe(&grpc.GenericServerStream[SubscribeRequest, SubscribeResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type GatewayService_SubscribeServer = grpc.BidiStreamingServer[SubscribeRequest, SubscribeResponse]
+
 // GatewayService_ServiceDesc is the grpc.ServiceDesc for GatewayService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -209,6 +243,12 @@ var GatewayService_ServiceDesc = grpc.ServiceDesc{
 			StreamName:    "Read",
 			Handler:       _GatewayService_Read_Handler,
 			ServerStreams: true,
+		},
+		{
+			StreamName:    "Subscribe",
+			Handler:       _GatewayService_Subscribe_Handler,
+			ServerStreams: true,
+			ClientStreams: true,
 		},
 	},
 	Metadata: "sluice/v1/gateway.proto",
