@@ -63,11 +63,15 @@ func (s *Service) Init(now time.Time, req Init, reply Reply[Producer]) {
 	submit(s, now, req.ID, reply, func(m *Machine, step *coordinator.Step) { m.Init(step, req, reply) })
 }
 
-// Add adds partitions to the transaction of a [Classic] producer. They must be in the broker's image.
+// Add adds partitions to the transaction of a [Classic] producer.
 func (s *Service) Add(now time.Time, name string, producer Producer, partitions []id.TopicPartition, reply Reply[Included]) {
 	image := s.config.Replicas.Image()
 	req := Inclusion{ID: name, Producer: producer, Partitions: partitions, Add: true, Known: image.Version()}
 	for _, tp := range partitions {
+		if _, known := image.Partition(tp); known == nil {
+			reply.now(errcode.New(errcode.UnknownTopicOrPartition, "broker %d knows no partition %s", s.config.Node, tp))
+			return
+		}
 		req.Syncs = req.Syncs || syncs(image, tp)
 	}
 	submit(s, now, name, reply, func(m *Machine, step *coordinator.Step) { m.Include(step, req, reply) })
