@@ -49,10 +49,10 @@ func TestMarkerIsKafkas(t *testing.T) {
 		if got, ok := b.Marker(); !ok || got != want || b.Verify() != nil || !b.Transactional() {
 			t.Errorf("got %+v, %v, want %+v", got, ok, want)
 		}
-		for r := range b.Records() {
+		for r, err := range b.Records() {
 			key, value := kmsg.ControlRecordKey{Type: kind}, kmsg.EndTxnMarker{CoordinatorEpoch: 9}
-			if !bytes.Equal(r.Key, key.AppendTo(nil)) || !bytes.Equal(r.Value, value.AppendTo(nil)) {
-				t.Errorf("the marker's record is %x: %x", r.Key, r.Value)
+			if err != nil || !bytes.Equal(r.Key, key.AppendTo(nil)) || !bytes.Equal(r.Value, value.AppendTo(nil)) {
+				t.Errorf("the marker's record is %x: %x (%v)", r.Key, r.Value, err)
 			}
 		}
 	}

@@ -1,6 +1,7 @@
 package replication
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
@@ -175,4 +176,24 @@ func TestCleaningAnIdleLogTouchesNoFile(t *testing.T) {
 		return nil
 	}
 	c.clean(1, 2, 3)
+}
+
+// BenchmarkCleaningIdlePartitions is one look, for retention and compaction, at 30,000 logs that need neither.
+func BenchmarkCleaningIdlePartitions(b *testing.B) {
+	c := newCluster(b)
+	set := c.brokers[1]
+	for i := range 30 {
+		c.CreateTopic(fmt.Sprint("idle", i), 1000, 3, "cleanup.policy=compact,delete", "retention.ms=-1")
+	}
+	c.tell(1)
+	for r := range set.Replicas() {
+		batch := batchOf("a")
+		batch.Stamp(0, 0)
+		c.must(r.log.Append(c.now, batch))
+	}
+	b.ReportAllocs()
+	for b.Loop() {
+		set.Expire(c.clock, func() bool { return false })
+		set.Compact(c.clock)
+	}
 }

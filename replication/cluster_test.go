@@ -22,7 +22,7 @@ import (
 // cluster is three brokers that share one partition, led by broker 1. Nothing moves unless a test moves it.
 type cluster struct {
 	*metadatatest.Cluster
-	t       *testing.T
+	t       testing.TB
 	now     time.Time
 	tp      id.TopicPartition
 	brokers map[id.Node]*testBroker
@@ -36,7 +36,7 @@ type testBroker struct {
 	tasks []func(func() time.Time)
 }
 
-func newCluster(t *testing.T, settings ...string) *cluster {
+func newCluster(t testing.TB, settings ...string) *cluster {
 	c := &cluster{
 		Cluster: metadatatest.New(1, 2, 3), t: t, now: time.Unix(1_700_000_000, 0),
 		brokers: map[id.Node]*testBroker{}, streams: map[[2]id.Node]*Feed{},

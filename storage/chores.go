@@ -98,7 +98,7 @@ func findEntry(entries []vfs.Entry, name string) (vfs.Entry, bool) {
 	return entries[i], true
 }
 
-// markStart keeps the start offset in the name of an empty file, which can be changed even on a full disk. It
+// markStart keeps the start offset in the name of a file, which can be changed even on a full disk. It
 // must last before any segment below it is deleted.
 func (t tidying) markStart(start record.Offset) error {
 	if start == 0 {
@@ -107,11 +107,7 @@ func (t tidying) markStart(start record.Offset) error {
 	name := startSuffix.name(start)
 	var err error
 	if _, marked := findEntry(t.entries, name); !marked {
-		if i := slices.IndexFunc(t.entries, isStartMark); i >= 0 {
-			err = t.fs.Rename(t.log.path(t.entries[i].Name), t.log.path(name))
-		} else {
-			err = t.create(name)
-		}
+		err = t.makeStartMark(name)
 	}
 	if err != nil {
 		return err
@@ -119,9 +115,26 @@ func (t tidying) markStart(start record.Offset) error {
 	return t.fs.SyncDir(t.log.folder())
 }
 
-func isStartMark(entry vfs.Entry) bool {
-	_, kind := parseName(entry.Name)
-	return kind == startSuffix
+// makeStartMark renames the old mark. If there is none and the disk refuses even an empty file, it takes the
+// first index instead, which can be rebuilt.
+func (t tidying) makeStartMark(name string) error {
+	old, found := t.firstOf(startSuffix)
+	if !found {
+		err := t.create(name)
+		if old, found = t.firstOf(indexSuffix); !found || !vfs.IsFull(err) {
+			return err
+		}
+	}
+	return t.fs.Rename(t.log.path(old), t.log.path(name))
+}
+
+func (t tidying) firstOf(kind suffix) (name string, found bool) {
+	for _, entry := range t.entries {
+		if _, k := parseName(entry.Name); k == kind {
+			return entry.Name, true
+		}
+	}
+	return "", false
 }
 
 func (t tidying) create(name string) error {

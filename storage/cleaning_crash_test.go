@@ -171,14 +171,7 @@ func (s *cleaningScenario) crash() {
 // copy checks a follower that begins at the origin, and the log itself without the files that can be rebuilt.
 func (s *cleaningScenario) copy() {
 	s.do("checkpoint", s.ledger, s.Checkpoint)
-	origin, err := s.Origin()
-	must(s.t, err)
-	data, err := readFrom(s.Log, s.Start())
-	must(s.t, err)
-	follower := newBench(s.t)
-	must(s.t, follower.Reset(origin))
-	must(s.t, follower.Append(noon, data))
-	s.require(s.recognise(follower.Log, s.ledger, s.End(), "a follower"))
+	s.require(s.recognise(s.follower().Log, s.ledger, s.End(), "a follower"))
 
 	lost := []string{"checkpoint", ".aborts", ".index"}[s.rng.IntN(3)]
 	rebuilt := s.fork(func(b *bench) {

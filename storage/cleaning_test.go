@@ -3,6 +3,7 @@ package storage_test
 import (
 	"fmt"
 	"math"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -114,9 +115,7 @@ func TestRetention(t *testing.T) {
 	expire(noon, storage.Retention{Age: -1, Bytes: int64(13*pairSize) + 1}, 10)
 	expire(noon, storage.Retention{Age: -1, Bytes: int64(13 * pairSize)}, 20)
 
-	b.hook = fullDisk
 	expire(noon, storage.Retention{}, 40)
-	b.hook = nil
 	b.put(marker(46, 2, true))
 	expire(noon, storage.Retention{}, 40)
 	b.SetCommitted(47)
@@ -128,6 +127,25 @@ func TestRetention(t *testing.T) {
 	b.seal(timeless)
 	expire(noon, storage.Retention{Age: time.Hour, Bytes: -1}, 47)
 	expire(noon.Add(2*time.Hour), storage.Retention{Age: time.Hour, Bytes: -1}, 48)
+}
+
+func TestRetentionMakesRoomOnADiskThatRefusesEvenAnEmptyFile(t *testing.T) {
+	b := newBench(t)
+	b.fill(1, 24)
+	must(t, b.Checkpoint())
+	b.fill(1, 28)
+	b.SetCommitted(28)
+	full := true
+	b.hook = func(op vfs.Op) error {
+		if full = full && (op.Kind != vfs.OpRemove || !strings.HasSuffix(op.Path, ".log")); full && op.Kind.NeedsRoom() {
+			return vfs.ErrFull
+		}
+		return nil
+	}
+	_, err := b.Expire(noon, storage.Retention{})
+	must(t, err)
+	b.kill()
+	equal(t, "start, end, size", fmt.Sprint(b.Start(), b.End(), b.Size()), "28 28 0")
 }
 
 func TestTombstoneWaitsForItsTimeAndForEveryReplica(t *testing.T) {
@@ -193,19 +211,71 @@ func TestMergingSparesSegmentsThatRetentionMustTellApart(t *testing.T) {
 	equal(t, "segments", fmt.Sprint(b.files(".1.log")), "[00000000000000000000.1.log 00000000000000000002.1.log]")
 }
 
-func TestCopyForgetsWhomItsOriginalHasForgotten(t *testing.T) {
-	b, follower := newBench(t), newBench(t)
+// follower returns a new log that has copied all of b.
+func (b *bench) follower() *bench {
+	b.t.Helper()
+	origin, err := b.Origin()
+	must(b.t, err)
+	data, err := readFrom(b.Log, b.Start())
+	must(b.t, err)
+	f := newBench(b.t)
+	must(b.t, f.Reset(origin))
+	must(b.t, f.Append(noon, data))
+	return f
+}
+
+func TestCopyKnowsTheProducersThatItsOriginalKnows(t *testing.T) {
+	b := newBench(t)
 	b.put(sent(keyed(0, "a=1"), 1, 0, 0), sent(keyed(1, "b=1"), 1, 0, 1))
 	b.SetCommitted(2)
 	b.ExpireProducers(noon, 0)
 	b.ExpireProducers(noon, 0)
-	b.seal(keyed(2, "b=2"))
+	repeated := sent(keyed(2, "b=2"), 2, 0, 0)
+	b.seal(repeated, sent(keyed(3, "b=3"), 2, 0, 1), keyed(4, "b=4"))
 	b.compactFully(noon, eager)
-	data, err := readFrom(b.Log, 0)
+	b.shows("[0:a=1 4:b=4]")
+
+	follower := b.follower()
+	equal(t, "producers", fmt.Sprint(follower.Producers()), "[{2 0 1 3 1003 -1 -1 -1}]")
+	dup, _, err := follower.CheckSequence(repeated)
 	must(t, err)
-	must(t, follower.Append(noon, data))
-	_, _, err = follower.CheckSequence(sent(keyed(0, "c=1"), 1, 0, 2))
-	must(t, err)
+	equal(t, "offset of the first copy", dup.Base, 2)
+}
+
+func TestMarkerStaysWhileASnapshotHasItsTransactionOpen(t *testing.T) {
+	b := newBench(t)
+	b.seal(inTxn(keyed(0, "a=1"), 1, 0))
+	b.seal(marker(1, 1, true), marker(2, 2, true), keyed(3, "b=1"))
+	b.ExpireProducers(noon, 0)
+	b.ExpireProducers(noon, 0)
+	b.seal(keyed(4, "c=1"))
+	b.seal(keyed(5, "c=2"))
+	must(t, b.AdvanceStart(1))
+	b.compactFully(noon, eager)
+	b.close()
+	b.delete("checkpoint")
+	b.open()
+	b.SetCommitted(b.End())
+	b.shows("[3:b=1 5:c=2]")
+}
+
+func TestReplacedSegmentsStayUntilACheckpointDisownsThem(t *testing.T) {
+	b := newBench(t)
+	b.seal(keyed(0, "a=1", "b=1"))
+	b.seal(keyed(2, "a=2"))
+	must(t, b.Checkpoint())
+	b.hook = failing(vfs.OpRename, "checkpoint.tmp", vfs.ErrIO)
+	var err error
+	for pass, done := b.Compact(noon, eager), false; !done; {
+		done, err = pass.Step(noon)
+	}
+	wantCode(t, "compaction", err, errcode.StorageError)
+	must(t, b.AdvanceStart(1))
+	b.fork(func(*bench) {}).shows("[1:b=1 2:a=2]")
+
+	b.hook = nil
+	must(t, b.Checkpoint())
+	equal(t, "segments", fmt.Sprint(b.files(".log")), "[00000000000000000000.1.log 00000000000000000003.log]")
 }
 
 func TestCompactionOnAFullDiskLeavesNothingBehind(t *testing.T) {
@@ -282,4 +352,15 @@ func TestCleaningBesideAppendsAndReads(t *testing.T) {
 	b.restart()
 	equal(t, "scrub failures", b.scrub(), 0)
 	equal(t, "table", fmt.Sprint(table(stableRecords(t, b.Log))), "map[key0:995 key1:996 key2:997 key3:998 key4:999]")
+}
+
+func TestAbortsAreRebuiltAfterTheirProducerHasExpired(t *testing.T) {
+	b := newBench(t)
+	b.seal(inTxn(keyed(0, "a=aborted"), 1, 0))
+	b.seal(marker(1, 1, false), keyed(2, "b=1"))
+	b.ExpireProducers(noon, 0)
+	b.ExpireProducers(noon, 0)
+	b.restart()
+	b.delete("00000000000000000001.aborts")
+	b.shows("[2:b=1]")
 }

@@ -13,6 +13,8 @@ type history struct {
 	epochs    epochs
 	producers producers
 	txns      transactions
+	// expired is where the batches of the producers that have expired end. They have left no other trace.
+	expired record.Offset
 }
 
 // apply takes in a batch. If that is a marker which aborts a transaction, it returns which.
@@ -32,18 +34,20 @@ func (h *history) apply(b record.Batch) (_ abort, aborted bool) {
 // before returns a copy without the batches that end above offset, and whether that is all that they changed.
 func (h history) before(offset record.Offset) (_ history, exact bool) {
 	ps, exact := h.producers.before(offset)
-	return history{h.epochs.before(offset), ps, transactionsOf(ps, h.txns.ended, offset)}, exact
+	return history{h.epochs.before(offset), ps, transactionsOf(ps, h.txns.ended, offset), min(h.expired, offset)}, exact && h.expired <= offset
 }
 
 func (h history) encode(e *encoder) {
 	h.epochs.encode(e)
 	h.producers.encode(e)
 	h.txns.encode(e)
+	put(e, h.expired)
 }
 
 func decodeHistory(d *decoder) history {
 	h := history{epochs: decodeEpochs(d), producers: decodeProducers(d)}
 	h.txns = decodeTransactions(d, h.producers)
+	get(d, &h.expired)
 	return h
 }
 

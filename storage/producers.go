@@ -218,7 +218,7 @@ func (l *Log) ExpireProducers(now time.Time, after time.Duration) {
 			p.idleSince, l.due = at, true
 		case int64(at-p.idleSince) >= after.Milliseconds():
 			delete(l.history.producers, producerID)
-			l.due = true
+			l.history.expired, l.due = max(l.history.expired, p.last+1), true
 		}
 	}
 }

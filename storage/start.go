@@ -18,13 +18,28 @@ func (l *Log) AdvanceStart(to record.Offset) error {
 }
 
 // advanceStart deletes no batch before a checkpoint has saved what it says of epochs and producers. What is
-// saved already goes first, which on a full disk makes room for the checkpoint that the rest needs.
+// saved already goes first, which on a full disk makes room for the checkpoint and the file that the rest needs.
 // The caller holds reshaping.
 func (l *Log) advanceStart(to record.Offset) error {
+	if err := l.advanceWithin(min(to, locked(l, l.activeBase))); err != nil {
+		return err
+	}
 	// The last segment can go only once there is another, whose name keeps the log's end.
 	if err := l.rollIf(func(active *segment) bool { return to == active.end }); err != nil {
 		return err
 	}
+	return l.advanceWithin(to)
+}
+
+// activeBase is for a caller that holds mu.
+func (l *Log) activeBase() record.Offset {
+	if s := l.active(); s != nil {
+		return s.base
+	}
+	return l.marks.end
+}
+
+func (l *Log) advanceWithin(to record.Offset) error {
 	return l.maintain("delete records from", func() error {
 		for to > l.Start() {
 			var err error
