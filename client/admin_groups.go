@@ -169,10 +169,10 @@ func (a *Admin) checkpointsAt(ctx context.Context, topic string, chosen []Partit
 	if err != nil {
 		return nil, err
 	}
-	found := c.resolve(ctx, t, partitions, at, leaderPatience)
+	found := c.resolve(ctx, t, partitions, at.under(a.isolation), leaderPatience)
 	starts, ends := found, found
 	if at.kind == atOffset {
-		starts, ends = c.find(ctx, t, partitions, Earliest(), leaderPatience), c.find(ctx, t, partitions, Latest(), leaderPatience)
+		starts, ends = c.find(ctx, t, partitions, Earliest(), leaderPatience), c.find(ctx, t, partitions, Latest().under(ReadUncommitted), leaderPatience)
 	}
 	if err := firstFailure(ctx, slices.Concat(found, starts, ends)); err != nil {
 		return nil, err

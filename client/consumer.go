@@ -54,6 +54,7 @@ type Consumer struct {
 	handlers int          // that are running
 	active   time.Time    // when the application last asked for or finished a message
 	commits  []func(error)
+	forfeit  error // of finished messages whose partitions were lost, for the next Commit
 	hold     *Hold
 	stats    ConsumerStats
 }

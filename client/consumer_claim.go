@@ -226,7 +226,7 @@ func (c *Consumer) Seek(ctx context.Context, tp TopicPartition, to Position) err
 	if err != nil {
 		return err
 	}
-	found := c.client.resolve(ctx, t, partitions, to, leaderPatience)
+	found := c.client.resolve(ctx, t, partitions, to.under(c.config.isolation), leaderPatience)
 	if err := firstFailure(ctx, found); err != nil {
 		return err
 	}
@@ -237,8 +237,8 @@ func (c *Consumer) Seek(ctx context.Context, tp TopicPartition, to Position) err
 		return notOwned
 	}
 	if life := TopicID(t.ID); life != cl.topicID {
-		if c.member != nil {
-			return errcode.New(errcode.UnknownTopicID, "cannot seek in %q: the topic was created again, and the group has yet to assign it", tp)
+		if c.member != nil || cl.leaving {
+			return errcode.New(errcode.UnknownTopicID, "cannot seek in %q: the topic was created again, and the new one is not assigned yet", tp)
 		}
 		cl.topicID, c.target[tp] = life, life
 		c.unload(cl)

@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -36,7 +37,7 @@ func (c *Consumer) done(messages []Message) (err error) {
 
 // Commit calls [Consumer.Done] for the given messages, if any, and then stores each partition's offset, up to its
 // first unfinished message. It retries for up to 30 s, and goes on with that if ctx ends first. It fails with
-// [ErrNotAssigned] if a partition was lost.
+// [ErrNotAssigned] if a partition was lost with messages that are not committed.
 func (c *Consumer) Commit(ctx context.Context, finished ...Message) error {
 	result := make(chan error, 1)
 	c.CommitAsync(func(err error) { result <- err }, finished...)
@@ -53,7 +54,8 @@ func (c *Consumer) CommitAsync(done func(error), finished ...Message) {
 		done = c.warnOfCommit
 	}
 	c.mu.Lock()
-	refusal := c.done(finished)
+	refusal := cmp.Or(c.done(finished), c.forfeit, c.lossOf(c.claimsWhere((*claim).ended)))
+	c.forfeit = nil
 	if !c.config.keepsOffsets() {
 		refusal = errcode.New(errcode.InvalidGroupID, "the consumer has nowhere to commit: use WithGroup or WithOffsetStore")
 	}
@@ -98,6 +100,16 @@ func (c *Consumer) requestCommit(done func(error)) (queued bool) {
 	default:
 	}
 	return true
+}
+
+// lossOf returns an error if one of the claims has been lost with messages that are not committed.
+func (c *Consumer) lossOf(claims []*claim) error {
+	for _, cl := range claims {
+		if cl.ended() && cl.placed && (cl.dirty() || c.handedOut(cl).offset > max(0, cl.staged.offset)) {
+			return fmt.Errorf("%q is %w any more, and its last messages were not committed: %w", cl.TopicPartition, ErrNotAssigned, context.Cause(cl.ctx))
+		}
+	}
+	return nil
 }
 
 func (c *Consumer) warnOfCommit(err error) {

@@ -119,7 +119,7 @@ func (c *Consumer) try(ctx context.Context, name string, life TopicID, searches 
 	c.mu.Unlock()
 	c.reset(ctx, t, searchesWhere(searches, func(s *search) bool { return s.lost != nil && s.start == nil && s.trouble == nil }))
 	if c.config.untilEnd {
-		for i, f := range c.client.find(ctx, t, numbersOf(searches), Latest(), locatePatience) {
+		for i, f := range c.client.find(ctx, t, numbersOf(searches), Latest().under(c.config.isolation), locatePatience) {
 			ends[i], searches[i].trouble = f.Offset, cmp.Or(searches[i].trouble, f.Err)
 		}
 	}
@@ -179,7 +179,7 @@ func (c *Consumer) reset(ctx context.Context, t *cluster.Topic, searches []*sear
 		return
 	}
 	starts := c.client.find(ctx, t, numbersOf(searches), Earliest(), locatePatience)
-	found := c.client.resolve(ctx, t, numbersOf(searches), *c.config.reset, locatePatience)
+	found := c.client.resolve(ctx, t, numbersOf(searches), c.config.reset.under(c.config.isolation), locatePatience)
 	for i, s := range searches {
 		if s.trouble = cmp.Or(starts[i].Err, found[i].Err); s.trouble != nil {
 			continue
@@ -243,7 +243,10 @@ func (c *Consumer) conclude(s *search, t *cluster.Topic, end Offset, took time.D
 		// The end moves on. Were this one not stored, the next owner would skip what is written until then.
 		cl.stage(*s.start)
 		cl.anchoring = true
-		c.requestCommit(func(error) { c.update(func() { cl.anchoring = false; c.gate(cl) }) })
+		c.requestCommit(func(err error) {
+			c.warnOfCommit(err)
+			c.update(func() { cl.anchoring = false; c.gate(cl) })
+		})
 		c.gate(cl)
 	}
 }

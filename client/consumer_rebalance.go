@@ -1,8 +1,8 @@
 package client
 
 import (
+	"cmp"
 	"context"
-	"fmt"
 	"slices"
 	"time"
 
@@ -117,6 +117,7 @@ func (c *Consumer) gain() (gained []*claim) {
 			c.claims[tp], gained = cl, append(gained, cl)
 		}
 	}
+	c.fetcher.Expect(len(c.claims))
 	c.stats.Assigned += int64(len(gained))
 	slices.SortFunc(gained, func(a, b *claim) int { return a.compare(b.TopicPartition) })
 	return gained
@@ -154,7 +155,7 @@ func (c *Consumer) revoke(claims []*claim) {
 	}
 	c.update(func() {
 		c.stats.Revoked += int64(len(claims))
-		c.drop(claims, err)
+		c.drop(claims, cmp.Or(err, c.lossOf(claims)))
 	})
 }
 
@@ -165,7 +166,8 @@ func (c *Consumer) lose(m *group.Member) {
 	c.update(func() {
 		claims = c.claimsWhere(anyClaim)
 		c.stats.Lost += int64(len(claims))
-		c.drop(claims, fmt.Errorf("the partitions are %w any more: %w", ErrNotAssigned, cause))
+		c.forfeit = c.lossOf(claims)
+		c.drop(claims, c.forfeit)
 		c.member, c.followed, c.target, c.settled = nil, nil, nil, false
 		if c.rejoining = group.MayRejoin(cause); !c.rejoining && c.subscription != nil {
 			c.subscription, c.failure = nil, cause

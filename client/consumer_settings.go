@@ -31,6 +31,8 @@ var consumerSettings = []setting{
 		set:  setOffsetReset,
 		show: func(c configs) string { return fmt.Sprint(c.consumer.reset) },
 	}},
+	{"isolation.level", "WithIsolation", "`read_committed` or `read_uncommitted`.",
+		field(func(c configs) *Isolation { return &c.consumer.isolation }, ParseIsolation)},
 	{"enable.at.most.once", "AtMostOnce", "Commit messages before they are handed out.",
 		field(func(c configs) *bool { return &c.consumer.atMostOnce }, parseBool)},
 	{"enable.continuity.check", "WithContinuityCheck", "Stop if a record does not follow the last one processed.",

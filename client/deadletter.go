@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"slices"
 	"strconv"
@@ -166,6 +167,11 @@ func (d *redriver) sendBatch(ctx context.Context) error {
 			d.done.Foreign++
 			d.consumer.Done(m)
 			continue
+		}
+		if _, err = d.producer.client.cluster.TopicWith(ctx, dead.Origin.Topic, int32(dead.Origin.Partition)); err != nil {
+			err = fmt.Errorf("offset %d of %s cannot go back; create its topic, or reset group %q past it: %w",
+				m.Offset, m.topicPartition(), d.consumer.config.group, err)
+			break
 		}
 		l := letter{message: m, topic: dead.Origin.Topic}
 		if d.taken++; !d.ValidateOnly {

@@ -152,7 +152,7 @@ func (a *Admin) measureLag(ctx context.Context, partitions []GroupPartition) {
 	var starts []cluster.Found
 	var asking sync.WaitGroup
 	asking.Go(func() { starts = c.find(ctx, t, numbers, Earliest(), describePatience) })
-	ends := c.find(ctx, t, numbers, Latest(), describePatience)
+	ends := c.find(ctx, t, numbers, Latest().under(ReadUncommitted), describePatience)
 	asking.Wait()
 
 	var spans []fetch.Span
@@ -178,7 +178,9 @@ func (a *Admin) measureLag(ctx context.Context, partitions []GroupPartition) {
 func (a *Admin) measureAge(ctx context.Context, spans []fetch.Span, behind map[int32]*GroupPartition) {
 	ctx, cancel := context.WithTimeout(ctx, leaderPatience)
 	defer cancel()
-	f := fetch.New(a.client.cluster, fetch.Config{Prefetch: 1, Patience: describePatience, Logger: a.client.logger})
+	f := fetch.New(a.client.cluster, fetch.Config{
+		Prefetch: 1, Patience: describePatience, Isolation: ReadUncommitted.onWire(), Logger: a.client.logger,
+	})
 	defer f.Close()
 	err := f.Assign(spans...)
 	for err == nil && len(behind) > 0 {

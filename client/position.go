@@ -105,7 +105,7 @@ func (c *Client) resolve(ctx context.Context, t *cluster.Topic, partitions []int
 	if at.kind != atTime {
 		return c.find(ctx, t, partitions, at, patience)
 	}
-	ends := c.find(ctx, t, partitions, Latest(), patience) // first, so that falling back to one skips nothing
+	ends := c.find(ctx, t, partitions, Latest().under(at.isolation), patience) // first, so that falling back to one skips nothing
 	found := c.find(ctx, t, partitions, at, patience)
 	for i, f := range found {
 		if f.Err == nil && f.Offset == NoOffset {

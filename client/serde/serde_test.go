@@ -7,11 +7,15 @@ import (
 	"google.golang.org/protobuf/types/known/wrapperspb"
 )
 
-func check[T any](t *testing.T, s Serializer[T], v T, want []byte) {
+func check[T any](t *testing.T, s Format[T], v T, want []byte) {
 	t.Helper()
 	got, err := s.Serialize([]byte{}, v)
 	if err != nil || string(got) != string(want) || (got == nil) != (want == nil) {
 		t.Errorf("%v gives %#v and %v, want %#v", v, got, err, want)
+	}
+	read, err := s.Deserialize(want)
+	if again, _ := s.Serialize([]byte{}, read); err != nil || string(again) != string(want) || (again == nil) != (want == nil) {
+		t.Errorf("%#v is read as %v and %v, want %v", want, read, err, v)
 	}
 }
 
@@ -29,6 +33,9 @@ func TestFormats(t *testing.T) {
 	check(t, Protobuf[*wrapperspb.StringValue](), wrapperspb.String(""), []byte{})
 	check(t, Protobuf[*wrapperspb.StringValue](), nil, nil)
 	check(t, None(), struct{}{}, nil)
+	if _, err := Int32().Deserialize([]byte{1, 2}); err == nil || err.Error() != "an int32 has 4 bytes, and this has 2" {
+		t.Errorf("two bytes as an int32: %v", err)
+	}
 	if _, err := JSON[float64]().Serialize([]byte{}, math.NaN()); err == nil {
 		t.Error("NaN was written as JSON")
 	}

@@ -37,6 +37,7 @@ type Cluster struct {
 	tries   []Try
 	held    []func()
 	fetched int
+	group   group
 }
 
 type topic struct {
@@ -113,6 +114,7 @@ func (c *Cluster) Restart(n int32) {
 	b := &broker{cluster: c, id: n, listener: bufconn.Listen(pipeSize)}
 	b.server = grpc.NewServer(append(wire.ServerOptions(), grpc.WaitForHandlers(true), grpc.UnaryInterceptor(b.thawed))...)
 	sluicev1.RegisterLogServiceServer(b.server, b)
+	sluicev1.RegisterGroupServiceServer(b.server, &coordinator{broker: b})
 	c.change(func() { c.brokers[n] = b })
 	go func() { _ = b.server.Serve(b.listener) }() // ends at Kill
 }

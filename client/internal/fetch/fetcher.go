@@ -79,6 +79,7 @@ type Fetcher struct {
 
 	mu       sync.Mutex
 	cursors  map[Key]*cursor
+	expected int          // cursors that share the prefetch, with those still to come
 	finished int          // cursors with an end that have nothing more to give
 	ready    []*cursor    // those that may have records or an error, in turn
 	news     alarm.Signal // for callers of Take
@@ -131,6 +132,14 @@ func (f *Fetcher) Assign(spans ...Span) error {
 		c.advance(now)
 	}
 	return nil
+}
+
+// Expect shares the prefetch among at least n partitions, so that those which are assigned first leave room for
+// the rest.
+func (f *Fetcher) Expect(n int) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.expected = n
 }
 
 // Unassign drops a partition and what was fetched for it.
@@ -255,7 +264,9 @@ func (f *Fetcher) explain(err error) error {
 
 // share returns the bytes that one partition may prefetch. The shares add up to half the limit, which leaves
 // the rest for the batch by which each may overdraw its credit.
-func (f *Fetcher) share() int { return max(1, min(maxShare, f.config.Prefetch/2/len(f.cursors))) }
+func (f *Fetcher) share() int {
+	return max(1, min(maxShare, f.config.Prefetch/2/max(f.expected, len(f.cursors))))
+}
 
 func (f *Fetcher) release(bytes int) {
 	if f.buffered -= bytes; f.buffered < f.config.Prefetch {
