@@ -2,12 +2,15 @@ package integration
 
 import (
 	"context"
+	"os"
 	"slices"
+	"testing"
 	"time"
 
 	"github.com/sluicemq/sluice/client"
 	"github.com/sluicemq/sluice/internal/devcluster"
 	"github.com/sluicemq/sluice/internal/id"
+	"github.com/sluicemq/sluice/internal/vfs"
 )
 
 // withDiskHooks allows disk faults and power cuts.
@@ -29,11 +32,7 @@ func withoutRebalancing() clusterOption { return withSetting("auto.leader.rebala
 func (c *cluster) cut(node id.Node, others ...id.Node) {
 	c.t.Helper()
 	c.t.Log("cut", node, others)
-	var links []devcluster.Link
-	for _, other := range others {
-		links = append(links, devcluster.Link{From: node, To: other}, devcluster.Link{From: other, To: node})
-	}
-	must(c.t, c.SetLinks(testContext(c.t), devcluster.Flow{Cut: true}, links...))
+	must(c.t, c.SetBorder(testContext(c.t), devcluster.Flow{Cut: true}, devcluster.Border{Inside: []id.Node{node}, Outside: others}))
 }
 
 func (c *cluster) heal() { c.t.Helper(); c.t.Log("heal"); must(c.t, c.Heal(testContext(c.t))) }
@@ -69,3 +68,18 @@ func (c *cluster) storedBytes(broker id.Node, topic string) int {
 
 // faultsRefusalWait is how long a write that must not succeed is given the chance.
 const faultsRefusalWait = 500 * time.Millisecond
+
+// startFaultCluster is like [startCluster], but keeps the data in memory if the machine has room for that. What a
+// power cut spares is decided by the hooks, so waiting for thousands of real syncs would show nothing more.
+func startFaultCluster(t *testing.T, options ...clusterOption) *cluster {
+	t.Helper()
+	const memory, room = "/dev/shm", 48 << 20
+	if _, free, err := (vfs.OS{}).Usage(memory); err != nil || free < room {
+		return startCluster(t, options...)
+	}
+	dir, err := os.MkdirTemp(memory, "sluice-test-") //nolint:usetesting // t.TempDir is on the disk
+	must(t, err)
+	t.Cleanup(func() { must(t, os.RemoveAll(dir)) })
+	checkLogsAtEnd(t, dir)
+	return startCluster(t, append(options, withDir(dir))...)
+}

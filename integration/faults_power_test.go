@@ -10,7 +10,7 @@ import (
 
 func TestFaultsTheLastInSyncReplicaLosesPowerAndNoRecord(t *testing.T) {
 	t.Parallel()
-	c := startCluster(t, withControllers(1), withDiskHooks(), withoutRebalancing())
+	c := startFaultCluster(t, withControllers(1), withDiskHooks(), withoutRebalancing())
 	topic := c.createTopic(1, 3)
 	c.send(c.producer(), topic, "a", "b")
 	leader, followers := c.roles(topic)
@@ -36,7 +36,7 @@ func TestFaultsTheLastInSyncReplicaLosesPowerAndNoRecord(t *testing.T) {
 
 func TestFaultsPowerLossEverywhereSparesWhatIsFlushed(t *testing.T) {
 	t.Parallel()
-	c := startCluster(t, withDiskHooks())
+	c := startFaultCluster(t, withDiskHooks())
 	flushed, unflushed := c.createTopic(2, 3, "flush.messages=1"), c.createTopic(1, 3)
 	c.send(c.producer(), unflushed, "in memory only")
 	writes := c.startLoad(flushed, 2)

@@ -12,19 +12,18 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/sluicemq/sluice/client"
-	"github.com/sluicemq/sluice/internal/id"
 	"github.com/sluicemq/sluice/record"
 )
 
-// workload is what both clients are given. Both are idempotent, with acks=all, five requests in flight, 5 ms
+// producerLoad is what both clients are given. Both are idempotent, with acks=all, five requests in flight, 5 ms
 // of linger and 32 MiB of buffer, and write to six partitions of three replicas.
-type workload struct {
+type producerLoad struct {
 	name             string
 	valueSize, batch int
 	keyed, lz4, sync bool
 }
 
-var workloads = []workload{
+var workloads = []producerLoad{
 	{name: "100B", valueSize: 100, batch: 16 << 10},
 	{name: "100B-keyed", valueSize: 100, batch: 16 << 10, keyed: true},
 	{name: "100B-lz4", valueSize: 100, batch: 16 << 10, lz4: true},
@@ -32,7 +31,7 @@ var workloads = []workload{
 	{name: "1KiB-one-at-a-time", valueSize: 1 << 10, batch: 16 << 10, sync: true},
 }
 
-// sender writes with a callback, or waits for each record if the workload says so.
+// sender writes with a callback, or waits for each record if the producerLoad says so.
 type sender struct {
 	send  func(key, value []byte)
 	flush func(context.Context) error
@@ -49,7 +48,7 @@ func BenchmarkProducer(b *testing.B) {
 	}
 }
 
-func (w workload) measure(b *testing.B, c *cluster, open func(c *cluster, topic string) sender) {
+func (w producerLoad) measure(b *testing.B, c *cluster, open func(c *cluster, topic string) sender) {
 	topic := c.createTopic(6, 3)
 	defer func() { must(b, c.client().Admin().DeleteTopic(b.Context(), topic)) }()
 	s := open(c, topic)
@@ -85,7 +84,7 @@ func ownCPU(b *testing.B) time.Duration {
 	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }
 
-func (w workload) sdk(c *cluster, topic string) sender {
+func (w producerLoad) sdk(c *cluster, topic string) sender {
 	codec := record.None
 	if w.lz4 {
 		codec = record.LZ4
@@ -105,7 +104,7 @@ func (w workload) sdk(c *cluster, topic string) sender {
 	}}
 }
 
-func (w workload) franz(c *cluster, topic string) sender {
+func (w producerLoad) franz(c *cluster, topic string) sender {
 	codec := kgo.NoCompression()
 	if w.lz4 {
 		codec = kgo.Lz4Compression()
@@ -128,48 +127,4 @@ func (w workload) franz(c *cluster, topic string) sender {
 			k.Produce(ctx, r, done)
 		}
 	}}
-}
-
-// BenchmarkFailover reports the longest time for which a loop of one write and one read stands still when its
-// partition's leader is stopped, killed or frozen. Run it with -benchtime=1x.
-func BenchmarkFailover(b *testing.B) {
-	for name, strike := range map[string]func(*cluster, ...id.Node){"term": (*cluster).stop, "kill": (*cluster).kill, "freeze": (*cluster).pause} {
-		b.Run(name, func(b *testing.B) {
-			var longest time.Duration
-			for b.Loop() {
-				longest = max(longest, longestPause(b, strike))
-			}
-			b.ReportMetric(longest.Seconds()*1000, "pause-ms")
-		})
-	}
-}
-
-func longestPause(b *testing.B, strike func(*cluster, ...id.Node)) (longest time.Duration) {
-	c, ctx := startCluster(b, withSetting("broker.session.timeout.ms", "3000")), testContext(b)
-	topic := c.createTopic(1, 3)
-	leader, _ := c.roles(topic)
-	p := c.producer()
-	r, err := c.client().NewReader()
-	must(b, err)
-	must(b, r.Assign(ctx, topic, client.Earliest()))
-
-	const calm = 200 // rounds before the fault, and after it
-	struck := make(chan struct{})
-	for round, after := 0, 0; after < calm; round++ {
-		if round == calm {
-			longest = 0
-			go func() { defer close(struck); strike(c, leader) }()
-		}
-		start := time.Now()
-		c.send(p, topic, "tick")
-		_, err := r.Poll(ctx)
-		must(b, err)
-		longest = max(longest, time.Since(start))
-		select {
-		case <-struck:
-			after++
-		default:
-		}
-	}
-	return longest
 }
