@@ -13,7 +13,9 @@ import (
 	"github.com/sluicemq/sluice/internal/chaos/workload"
 	"github.com/sluicemq/sluice/internal/devcluster"
 	"github.com/sluicemq/sluice/internal/id"
+	"github.com/sluicemq/sluice/internal/vfs"
 	"github.com/sluicemq/sluice/record"
+	"github.com/sluicemq/sluice/storage"
 )
 
 // crashLine matches what the Go runtime prints when a program is at fault.
@@ -48,40 +50,26 @@ func inspect(h *history.History, nodes []devcluster.Node) {
 	}
 }
 
-// readReplica returns a broker's records below an offset. It reads the segments without package storage, so that
-// it cannot share a mistake with it.
+// readReplica returns a broker's records below an offset.
 func readReplica(dir string, p history.Partition, end record.Offset) (records []history.Stored, err error) {
-	paths, err := fs.Glob(os.DirFS(dir), fmt.Sprintf("logs/*/%s-%d/*.log", p.Topic, p.Number))
-	if err != nil {
+	folders, err := fs.Glob(os.DirFS(dir), fmt.Sprintf("logs/*/%s-%d", p.Topic, p.Number))
+	if err != nil || len(folders) == 0 {
 		return nil, err
 	}
-	var next record.Offset
-	for _, path := range paths {
-		rest, err := os.ReadFile(filepath.Join(dir, path))
-		for err == nil && len(rest) > 0 && next < end {
-			var batch record.Batch
-			if batch, rest, err = record.Next(rest); err == nil {
-				next = batch.NextOffset()
-				records, err = appendStored(records, batch)
-			}
-		}
-		if err != nil {
-			return nil, fmt.Errorf("%s, near offset %d: %w", path, next, err)
-		}
-	}
-	return records, nil
-}
-
-func appendStored(records []history.Stored, batch record.Batch) ([]history.Stored, error) {
-	if err := batch.Verify(); err != nil {
-		return nil, err
-	}
-	for r, err := range batch.Records() {
+	for at, err := range storage.Walk(vfs.OS{}, filepath.Join(dir, folders[0])) {
 		if err != nil {
 			return nil, err
 		}
-		entry := history.Entry{Offset: r.Offset, ID: workload.Identify(r.Headers, r.Value)}
-		records = append(records, history.Stored{Entry: entry, Epoch: batch.LeaderEpoch()})
+		for r, err := range at.Batch.Records() {
+			if err != nil {
+				return nil, fmt.Errorf("%q at byte %d: %w", at.File, at.Position, err)
+			}
+			entry := history.Entry{Offset: r.Offset, ID: workload.Identify(r.Headers, r.Value)}
+			records = append(records, history.Stored{Entry: entry, Epoch: at.Batch.LeaderEpoch()})
+		}
+		if at.Batch.NextOffset() >= end {
+			break
+		}
 	}
 	return records, nil
 }

@@ -79,7 +79,7 @@ func (r *Run) Do(ctx context.Context, tell func(history.Fault)) (result Result, 
 	}
 
 	r.doing("Checking the history")
-	h := recorder.History()
+	h := recorder.End()
 	inspect(h, cluster.Nodes())
 	result = Result{History: h, Findings: history.Check(h)}
 	if len(result.Findings) > 0 {

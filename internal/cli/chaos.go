@@ -133,7 +133,7 @@ func runChaos(cmd *cobra.Command, f *chaosFlags, out output) error {
 	command := f.commandLine(cmd)
 	printed := printVerdict(cmd, out, options, command, result)
 	reported := writeReport(cmd, f.report, report.Run{
-		Seed: options.Seed, Command: command, Promise: options.Promise(), Healed: f.duration, History: result.History, Findings: result.Findings,
+		Seed: options.Seed, Command: command, Promise: options.Promise(), Duration: f.duration, History: result.History, Findings: result.Findings,
 	})
 	if len(result.Findings) == 0 {
 		return errors.Join(reported, printed)

@@ -46,8 +46,8 @@ type Rule struct {
 }
 
 var rules = []Rule{
-	{Lost, "No record that was acknowledged or read is missing", always},
-	{Moved, "Each record is at the offset that was acknowledged", always},
+	{Lost, "Nothing acknowledged or read is missing", always},
+	{Moved, "Each record is at its acknowledged offset", always},
 	{Duplicate, "No record is there twice", always},
 	{Conflict, "No offset has had two values", always},
 	{Reordered, "Each producer's records are in order", always},
@@ -62,11 +62,11 @@ var rules = []Rule{
 	{Unprocessed, "The group processes every record", hasGroups},
 	{TwoOwners, "A partition has one owner at a time", hasGroups},
 	{CommitBack, "No committed offset goes back", hasGroups},
-	{CommitAhead, "No committed offset passes an unprocessed record", hasGroups},
+	{CommitAhead, "No commit passes an unprocessed record", hasGroups},
 	{Diverged, "All replicas hold the same records", always},
 	{ClientError, "No client is stopped by an error", always},
 	{Crash, "No node ends by itself", always},
-	{Stalled, "Everything goes on once the faults have ended", always},
+	{Stalled, "All goes on once the faults have ended", always},
 }
 
 func always(*History) bool { return true }

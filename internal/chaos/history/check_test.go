@@ -203,7 +203,7 @@ func TestPauseCountsFromTheStartOfTheFault(t *testing.T) {
 		{Outcome: Unknown, Sent: 12, Done: 50},
 		{Outcome: Acknowledged, Sent: 21, Done: 60},
 	}}
-	if got := h.Pause(Fault{Start: 10, End: 20}); got != time.Duration(4) {
+	if got := h.Pause(Fault{Start: 10, End: 11, Whole: 20}); got != time.Duration(4) {
 		t.Fatalf("the pause is %v", got)
 	}
 }

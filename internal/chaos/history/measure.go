@@ -45,11 +45,11 @@ func (h *History) Totals() (t Totals) {
 	return t
 }
 
-// Pause returns the longest time, from a fault's start on, that a write under way during the fault waited to
-// be acknowledged. Faults that overlap share the blame.
+// Pause returns the longest time, from a fault's start on, that a write under way during the fault or its
+// repair waited to be acknowledged. Faults that overlap share the blame.
 func (h *History) Pause(f Fault) (longest time.Duration) {
 	for _, w := range h.Writes {
-		if w.Outcome == Acknowledged && w.Sent <= f.End {
+		if w.Outcome == Acknowledged && w.Sent <= f.Whole {
 			longest = max(longest, w.Done-max(w.Sent, f.Start))
 		}
 	}

@@ -12,6 +12,7 @@ type Recorder struct {
 
 	mu      sync.Mutex
 	history History
+	ended   bool
 }
 
 // NewRecorder returns a recorder whose clock starts now.
@@ -28,7 +29,9 @@ func (r *Recorder) Now() time.Duration { return time.Since(r.began) }
 func (r *Recorder) With(use func(*History)) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	use(&r.history)
+	if !r.ended {
+		use(&r.history)
+	}
 }
 
 // Trouble records an anomaly that needs no proof.
@@ -36,5 +39,10 @@ func (r *Recorder) Trouble(kind Kind, format string, args ...any) {
 	r.With(func(h *History) { h.Troubles = append(h.Troubles, Anomaly{kind, fmt.Sprintf(format, args...)}) })
 }
 
-// History returns what was recorded. Nothing may be recording any longer.
-func (r *Recorder) History() *History { return &r.history }
+// End returns the history. From then on With does nothing.
+func (r *Recorder) End() *History {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.ended = true
+	return &r.history
+}

@@ -51,13 +51,15 @@ type label struct {
 }
 
 func draw(run Run, faults []faultRow) *chart {
-	c := &chart{Width: chartWidth, span: max(run.Healed, time.Second)}
+	c := &chart{Width: chartWidth, span: max(run.Duration, time.Second)}
 	for _, w := range run.History.Writes {
 		c.span = max(c.span, w.Done)
 	}
+	var healed time.Duration
 	for _, f := range faults {
-		c.span = max(c.span, f.Whole)
+		c.span, healed = max(c.span, f.Whole), max(healed, f.End)
 	}
+	c.span += c.span / 100 // a margin
 	views := run.History.Views
 	if partitions := partitionsOf(views); len(partitions) > 0 {
 		c.brokers = partitions[0].Replicas
@@ -68,7 +70,7 @@ func draw(run Run, faults []faultRow) *chart {
 	buckets := bucketsOf(run.History.Writes, c.span)
 	c.drawThroughput(buckets)
 	c.drawLatency(buckets)
-	c.drawTime(run.Healed)
+	c.drawTime(healed)
 	return c
 }
 

@@ -68,7 +68,7 @@ func (c *chart) nameOf(node id.Node) string {
 }
 
 func (c *chart) drawLeaders(views []history.View) {
-	c.heading("Leaders", "by node id; red: none")
+	c.heading("Leaders", "by node id; red: none, or no broker knows")
 	c.drawHolders("active controller", views, func(v history.View) id.Node { return v.Controller })
 	for i, p := range partitionsOf(views) {
 		c.drawHolders(p.Partition.String(), views, func(v history.View) id.Node { return v.Partitions[i].Leader })

@@ -34,7 +34,7 @@ type bucket struct {
 func (b bucket) perSecond(count int) float64 { return float64(count) / (b.until - b.from).Seconds() }
 
 func bucketsOf(writes []history.Write, span time.Duration) []bucket {
-	width := (span/mostBuckets/bucketUnit + 1) * bucketUnit
+	width := (span / mostBuckets).Truncate(bucketUnit) + bucketUnit
 	buckets := make([]bucket, span/width+1)
 	for i := range buckets {
 		buckets[i].from, buckets[i].until = time.Duration(i)*width, time.Duration(i+1)*width

@@ -20,8 +20,8 @@ type Run struct {
 	Seed uint64
 	// Command repeats the run, and Promise says what its schedule kept to.
 	Command, Promise string
-	// Healed is when the last fault was undone.
-	Healed   time.Duration
+	// Duration is the time that was set aside for faults.
+	Duration time.Duration
 	History  *history.History
 	Findings []history.Finding
 }
@@ -81,7 +81,7 @@ func (p *page) listFaults() {
 	for i, f := range p.History.Faults {
 		row := faultRow{Fault: f, Number: i + 1, Pause: p.History.Pause(f)}
 		for j, other := range p.History.Faults {
-			if j != i && other.Start <= f.End && f.Start <= other.End {
+			if j != i && other.Start <= f.Whole && f.Start <= other.Whole {
 				row.Beside = append(row.Beside, j+1)
 			}
 		}

@@ -25,8 +25,8 @@ type Stage struct {
 	Seed     uint64
 	Recorder *history.Recorder
 
-	writers, readers, streams atomic.Int32
-	acknowledged              atomic.Int64
+	writers, readers, transactions, streams atomic.Int32
+	acknowledged                            atomic.Int64
 }
 
 // Acknowledged counts the records that have been so far.

@@ -41,20 +41,20 @@ type actor interface {
 }
 
 // All returns the workloads, the default one first.
-func All() []Workload { return []Workload{logWorkload()} }
+func All() []Workload { return []Workload{logWorkload(), transactionsWorkload()} }
 
 func logWorkload() Workload {
-	const events = "events"
+	const events, table = "events", "table"
 	return Workload{
 		Name:   "log",
-		Topics: []client.NewTopic{newTopic(events, nil)},
+		Topics: []client.NewTopic{newTopic(events, nil), newTable(table)},
 		cast: func(s *Stage) []actor {
-			return []actor{
-				s.newWriter(events, s.Rate/2, patient),
-				s.newWriter(events, s.Rate-s.Rate/2, impatient),
-				s.newProbe(events),
-				s.newReader(events), s.newReader(events),
-			}
+			third := s.Rate / 3
+			return append([]actor{
+				s.newWriter(events, s.Rate-2*third, patient), s.newWriter(events, third, impatient), s.newTableWriter(table, third),
+				s.newProbe(events), s.newProbe(table),
+				s.newReader(events), s.newReader(events), s.newReader(table),
+			}, s.newGroup("readers", events)...)
 		},
 	}
 }
