@@ -32,6 +32,17 @@ func TestRecordsOfFormat1AreRead(t *testing.T) {
 	w.expect("advance 1ms", "markers abort 8/1 from 1 to c3 bumped")
 }
 
+func TestANewCoordinatorLogsADecisionAgain(t *testing.T) {
+	w := newWorld(t)
+	for _, command := range []string{"init x 1m", "add x 7/0 a0", "commit x 7/0"} {
+		w.play(strings.Fields(command))
+	}
+	before := len(w.log)
+	w.expect("fail-over", "markers commit 7/0 from 1 to a0")
+	w.log = w.log[before:]
+	w.expect("fail-over", "markers commit 7/0 from 2 to a0")
+}
+
 func TestAStateFromTheFutureIsRefused(t *testing.T) {
 	var step coordinator.Step
 	step.Put(&clusterv1.TxnKey{TransactionalId: "x"}, &clusterv1.TxnValue{State: 6})
