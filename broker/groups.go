@@ -114,7 +114,7 @@ func (g Groups) Poll(ctx context.Context, p group.Poll) (group.Polled, error) {
 	})
 }
 
-// Enrol begins a member's stream. Even if it fails, call [Groups.Disconnect] if the member closes its end.
+// Enrol begins a member's stream.
 func (g Groups) Enrol(ctx context.Context, e group.Enrolment) error {
 	return g.run(ctx, g.runtime.Do, e.Group, func(m *group.Machine, step *coordinator.Step) error { return m.Enrol(step, e) })
 }

@@ -93,14 +93,19 @@ var kafkaChecks = map[kmsg.Key]func(t *testing.T, p kafkaTopic, v int16){
 			kafkaEqual(t, "a broker is the controller", got.ControllerID == int32(p.leader), v >= 1)
 		}
 	},
-	kmsg.FindCoordinator: func(t *testing.T, p kafkaTopic, v int16) {
-		req := &kmsg.FindCoordinatorRequest{Version: v, CoordinatorKey: "g", CoordinatorKeys: []string{"g"}}
-		got := kafkaCall[*kmsg.FindCoordinatorResponse](p.kafkaConn, req)
-		if v >= 4 {
-			got.ErrorCode = got.Coordinators[0].ErrorCode
-		}
-		kafkaWantCode(t, got.ErrorCode, errcode.CoordinatorNotAvailable)
-	},
+	kmsg.FindCoordinator:        checkFindCoordinator,
+	kmsg.JoinGroup:              checkJoinGroup,
+	kmsg.SyncGroup:              checkSyncGroup,
+	kmsg.Heartbeat:              checkHeartbeat,
+	kmsg.LeaveGroup:             checkLeaveGroup,
+	kmsg.OffsetCommit:           checkOffsetCommit,
+	kmsg.OffsetFetch:            checkOffsetFetch,
+	kmsg.OffsetDelete:           checkOffsetDelete,
+	kmsg.DescribeGroups:         checkDescribeGroups,
+	kmsg.ListGroups:             checkListGroups,
+	kmsg.DeleteGroups:           checkDeleteGroups,
+	kmsg.ConsumerGroupHeartbeat: checkConsumerGroupHeartbeat,
+	kmsg.ConsumerGroupDescribe:  checkConsumerGroupDescribe,
 	kmsg.ApiVersions: func(t *testing.T, p kafkaTopic, v int16) {
 		req := &kmsg.ApiVersionsRequest{Version: v, ClientSoftwareName: "test", ClientSoftwareVersion: "1.0"}
 		got := kafkaCall[*kmsg.ApiVersionsResponse](p.kafkaConn, req)

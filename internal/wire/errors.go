@@ -60,12 +60,17 @@ var statusCodes = map[errcode.Code]codes.Code{
 
 	errcode.UnknownTopicOrPartition: codes.NotFound,
 	errcode.UnknownTopicID:          codes.NotFound,
+	errcode.GroupIDNotFound:         codes.NotFound,
 
 	errcode.DiskFull:                codes.ResourceExhausted,
 	errcode.ThrottlingQuotaExceeded: codes.ResourceExhausted,
 
 	errcode.CorruptMessage:             codes.InvalidArgument,
 	errcode.InvalidConfig:              codes.InvalidArgument,
+	errcode.InvalidGroupID:             codes.InvalidArgument,
+	errcode.InvalidRegularExpression:   codes.InvalidArgument,
+	errcode.InvalidSessionTimeout:      codes.InvalidArgument,
+	errcode.UnsupportedAssignor:        codes.InvalidArgument,
 	errcode.InvalidPartitions:          codes.InvalidArgument,
 	errcode.InvalidRecord:              codes.InvalidArgument,
 	errcode.InvalidReplicaAssignment:   codes.InvalidArgument,
