@@ -44,7 +44,7 @@ func (w *world) createMissingTopic() string {
 }
 
 func (w *world) deleteTopic(r *replica) {
-	if w.chance(0.3) {
+	if w.chance(0.3) && !r.internal() {
 		w.request(&clusterv1.ChangeRequest{Change: &clusterv1.ChangeRequest_DeleteTopic{
 			DeleteTopic: &clusterv1.DeleteTopic{TopicId: r.tp.Topic.Bytes()},
 		}})
@@ -94,7 +94,7 @@ func (w *world) partitionsOf(r *replica) []*partition {
 // deleteRecords asks for a new start, which may lie inside a batch or beyond what is committed.
 func (w *world) deleteRecords(some *replica) {
 	r := some.replicaOn(some.findLeader())
-	if !r.broker.up() {
+	if !r.broker.up() || r.internal() {
 		return
 	}
 	r.broker.process.after(w.latency(), dataLane, func() {

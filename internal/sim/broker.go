@@ -42,6 +42,8 @@ type process struct {
 	store  *storage.Store
 	set    *replication.Set
 
+	coordination *coordination
+
 	session *link.Session
 	control controlLink
 	feeds   []*feed
@@ -91,7 +93,9 @@ func (b *broker) start() {
 		Node: b.node, Process: p.id, Store: store, Logger: logger, Spawn: p.spawn,
 		SessionTimeout: w.plan.sessionTimeout, MaxLag: w.plan.maxLag, DiskTimeout: w.plan.diskTimeout,
 		CheckpointInterval: w.plan.checkpointInterval, TailBytes: ampleBytes, ScrubBytesPerSecond: pick(w.dice, 1000, 1<<20),
+		CompactionKeyBytes: pick(w.dice, 500, 1<<20),
 	})
+	p.startCoordination(logger)
 	p.session = link.NewSession(w.now(), &clusterv1.Register{
 		Node: int32(b.node), DiskId: b.disk.id.Bytes(), ProcessId: p.id.Bytes(), CleanEpoch: int64(store.CleanEpoch()),
 		SessionTimeoutMs: w.plan.sessionTimeout.Milliseconds(),
@@ -101,6 +105,7 @@ func (b *broker) start() {
 	}
 	p.tickIn(0)
 	p.every(upkeepInterval, dataLane, func() { p.set.Upkeep(w.now, func() bool { return p.stopping }) })
+	p.every(cleaningInterval, dataLane, p.clean)
 	p.every(w.plan.sessionTimeout/beatsPerTimeout, controlLane, p.beat)
 	p.after(w.latency(), controlLane, p.dialController)
 }
@@ -147,6 +152,7 @@ func (p *process) afterStep() {
 	}
 	p.sendAnswers()
 	p.wakeStreams()
+	p.coordination.wake()
 	if !p.restless && signalled(p.set.Restless()) {
 		p.restless = true
 		p.tickIn(replication.TickInterval)
@@ -194,7 +200,10 @@ func (p *process) shutDown() {
 		p.sockets[0].end()
 	}
 	p.control.off = true
+	p.set.AbandonCompaction()
+	p.coordination.Courier.Retire(w.now())
 	p.set.Retire()
+	p.coordination.Runtime.Tick(w.now())
 	p.sendAnswers()
 	for len(p.tasks) > 0 {
 		p.runTask()

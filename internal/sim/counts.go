@@ -24,6 +24,8 @@ const (
 
 	truncations       Counter = "truncations"
 	originResets      Counter = "resets to a leader's origin"
+	compactedRecords  Counter = "records found compacted away"
+	purgedTombstones  Counter = "tombstones found purged"
 	repairs           Counter = "repairs of a damaged log"
 	lastCopiesDamaged Counter = "partitions left with a damaged last copy"
 
@@ -34,6 +36,13 @@ const (
 	orphansCommitted      Counter = "entries of a deposed controller committed"
 	orphansDropped        Counter = "entries of a deposed controller dropped"
 	topicsDeleted         Counter = "topics deleted"
+
+	committedTransactions Counter = "transactions committed"
+	abortedTransactions   Counter = "transactions aborted"
+	timedOutTransactions  Counter = "commits refused after a time-out"
+	fencedProducers       Counter = "transactional producers fenced"
+	idleMarkers           Counter = "markers that end nothing"
+	overtakenCalls        Counter = "checks and markers refused as overtaken"
 
 	cleanStarts   Counter = "starts after a clean shutdown"
 	powerLosses   Counter = "losses of power"

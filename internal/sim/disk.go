@@ -46,6 +46,9 @@ func (p *process) beforeDiskOp(op vfs.Op) error {
 	if w.stormy && !p.dead {
 		p.interrupt(op)
 	}
+	if op.Kind == vfs.OpWrite && !p.dead && w.plan.transactors > 0 {
+		p.observeWrite(op)
+	}
 	switch {
 	case p.dead:
 		return vfs.ErrIO // what is left of its last step must not reach the disk
@@ -119,7 +122,7 @@ func (r *replica) flipByte() {
 		return
 	}
 	name := path.Join(r.folder(), pick(w.dice, entries...).Name)
-	if holdsHistory(name) && r.ledger.deletedBelow > 0 {
+	if holdsHistory(name) && (r.ledger.deletedBelow > 0 || r.expires() || r.config.Compact) {
 		return
 	}
 	data, err := vfs.ReadFile(d, name)
@@ -135,8 +138,8 @@ func (r *replica) flipByte() {
 	w.notef("FAULT broker %d: byte %d of %s flips", r.broker.node, at, shortPath(name))
 }
 
-// holdsHistory reports whether a file keeps epochs and producer state. Those of deleted records cannot be
-// rebuilt from the log, so a partition does not have both deleted records and a bad byte in such a file.
+// holdsHistory reports whether a file keeps epochs and producer state. Those of deleted or compacted records cannot be
+// rebuilt from the log, so a partition does not have both such records and a bad byte in such a file.
 func holdsHistory(file string) bool {
 	return path.Base(file) == "checkpoint" || path.Ext(file) == ".snapshot"
 }

@@ -48,7 +48,7 @@ func (w *world) heal() {
 				return fmt.Sprintf("a producer of %s has had no new batch acknowledged", p)
 			}
 		}
-		return ""
+		return w.idleSeat(resumed)
 	})
 	w.writing = false
 	w.await("the cluster does not come to rest", w.unsettled)
@@ -63,6 +63,9 @@ func (w *world) unsettled() string {
 		if why := b.unsettled(); why != "" {
 			return fmt.Sprintf("broker %d %s", b.node, why)
 		}
+	}
+	if why := w.unsettledTransactions(); why != "" {
+		return why
 	}
 	for _, p := range w.partitions {
 		if why := p.unsettled(); why != "" {
@@ -138,13 +141,17 @@ func (r *replica) compare() string {
 	if r.damaged || r.flip != nil && path.Ext(r.flip.file) == segmentSuffix && r.log.Start() == 0 {
 		return "is damaged"
 	}
+	var all []byte
 	for from := r.log.Start(); from < r.log.End(); {
 		data, _, err := r.log.Read(from, r.log.End(), ampleBytes, true)
 		if err != nil {
 			return fmt.Sprintf("cannot be read: %v", err)
 		}
-		from = r.checkBatches(from, data.Data)
+		from, all = r.checkBatches(from, data.Data), append(all, data.Data...)
 		data.Release()
+	}
+	if r.config.Compact {
+		r.checkNoKeyIsBack(all)
 	}
 	if own, leaders := r.log.Producers(), r.replicaOn(r.meta.Leader).log.Producers(); !reflect.DeepEqual(own, leaders) {
 		r.w.failf("%s remembers the producers %v, and its leader %v", r, own, leaders)

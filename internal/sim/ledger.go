@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sort"
 
+	"github.com/sluicemq/sluice/coordinator/txn"
 	"github.com/sluicemq/sluice/record"
 	"github.com/sluicemq/sluice/replication"
 )
@@ -17,9 +18,14 @@ type ledger struct {
 	// appended has every batch that a leader has put in its log.
 	appended map[place]*batch
 	// sequences has the sequence that follows each producer's last committed batch.
-	sequences map[record.ProducerID]record.Sequence
-	// deletedBelow is the highest start that a client has asked for.
+	sequences map[txn.Producer]record.Sequence
+	// open has each producer's committed batches that no committed marker has ended.
+	open map[record.ProducerID][]*batch
+	// deletedBelow is the highest start that a client or retention has asked for.
 	deletedBelow record.Offset
+	// A compacted partition also has its records by offset, and the offset of each key's latest.
+	records []record.Record
+	latest  map[string]record.Offset
 }
 
 // place names one append for all time.
@@ -36,7 +42,10 @@ type entry struct {
 }
 
 func newLedger() ledger {
-	return ledger{appended: map[place]*batch{}, sequences: map[record.ProducerID]record.Sequence{}}
+	return ledger{
+		appended: map[place]*batch{}, sequences: map[txn.Producer]record.Sequence{},
+		open: map[record.ProducerID][]*batch{}, latest: map[string]record.Offset{},
+	}
 }
 
 // holding returns the entry that holds an offset below the end.
@@ -108,17 +117,28 @@ func (r *replica) enter(at place) {
 	if b == nil {
 		w.failf("%s commits offset %d of epoch %d, which no leader has written", r, at.offset, at.epoch)
 	}
-	first, next := b.data.BaseSequence(), l.sequences[b.data.ProducerID()]
+	producer := txn.Producer{ID: b.data.ProducerID(), Epoch: b.data.ProducerEpoch()}
+	first, next := b.data.BaseSequence(), l.sequences[producer]
 	switch {
 	case b.committed:
 		w.failf("%s commits %s a second time, at offset %d", r, b, at.offset)
 	case b.refused:
 		w.failf("%s commits %s at offset %d, although every try of it was refused", r, b, at.offset)
+	case first == record.NoSequence:
 	case first < next || first > next && b.acksAll:
 		w.failf("%s commits %s at offset %d, where sequence %d is next", r, b, at.offset, next)
 	}
-	b.committed = true
-	l.sequences[b.data.ProducerID()] = b.data.LastSequence() + 1
+	if b.committed = true; r.config.Compact {
+		r.enterRecords(b.data)
+	}
+	if first != record.NoSequence {
+		l.sequences[producer] = b.data.LastSequence() + 1
+	}
+	if r.internal() {
+		r.enterDecisions(b.data)
+	} else if b.data.Transactional() {
+		r.enterTransactional(b)
+	}
 	l.entries, l.end = append(l.entries, entry{at, b, r.leads}), l.end+record.Offset(b.data.Count())
 	w.counts[committedBatches]++
 }
@@ -143,6 +163,9 @@ func (r *replica) checkHoldsAll() {
 
 // checkBatches compares batches that were read from an offset on with the ledger, and returns where they end.
 func (r *replica) checkBatches(from record.Offset, data []byte) record.Offset {
+	if r.config.Compact {
+		return r.checkCompacted(from, data)
+	}
 	for len(data) > 0 {
 		got, rest, err := record.Next(data)
 		r.w.must(err)

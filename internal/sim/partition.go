@@ -28,6 +28,8 @@ type partition struct {
 	replicas []*replica
 	ledger   ledger
 	promise  promise
+	// alwaysSynced is set while the topic has had flush.messages=1 from its start.
+	alwaysSynced bool
 	// leaders has the one process that has led in each epoch.
 	leaders map[record.LeaderEpoch]id.Process
 
@@ -78,7 +80,7 @@ func (w *world) followImage(image *metadata.Image) {
 	for _, p := range w.partitions {
 		topic, meta := image.Partition(p.tp)
 		if meta != nil {
-			p.config = topic.Config
+			p.config, p.alwaysSynced = topic.Config, p.alwaysSynced && topic.Config.FlushMessages == 1
 			p.change(meta)
 		} else if !p.deleted {
 			p.deleted = true
@@ -91,7 +93,7 @@ func (w *world) addPartition(topic *metadata.Topic, tp id.TopicPartition, meta *
 	p := &partition{
 		w: w, tp: tp, topic: topic.Name, meta: meta, config: topic.Config, ledger: newLedger(),
 		promise: promise{copies: meta.MinISR, synced: topic.Config.FlushMessages == 1},
-		leaders: map[record.LeaderEpoch]id.Process{},
+		leaders: map[record.LeaderEpoch]id.Process{}, alwaysSynced: topic.Config.FlushMessages == 1,
 	}
 	for _, node := range meta.Replicas {
 		r := &replica{partition: p, broker: w.broker(node), leads: record.NoLeaderEpoch}

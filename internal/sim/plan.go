@@ -14,6 +14,9 @@ const (
 	calmTime, stormTime = time.Second, 12 * time.Second
 
 	flushSetting = "flush.messages"
+
+	// One seed in this many has transactions.
+	transactionalSeeds = 3
 )
 
 // plan is what a seed fixes for a whole run. Runs differ widely, because a bug that needs five faults of two
@@ -35,6 +38,10 @@ type plan struct {
 	faultInterval, outage time.Duration
 	// mishaps is the share of messages that go wrong, and ambushes that of decisions which a fault follows.
 	mishaps, ambushes float64
+
+	// transactors counts the transactional ids. brokenCalls is the share of their messages of which a copy comes late.
+	transactors int
+	brokenCalls float64
 }
 
 type topicPlan struct {
@@ -83,9 +90,25 @@ func drawPlan(d dice) plan {
 		} else if d.chance(0.2) {
 			t.settings[pick(d, flushSetting, "flush.ms")] = "20"
 		}
+		drawCleaning(d, t.settings)
 		p.topics = append(p.topics, t)
 	}
 	return p
+}
+
+func (p *plan) addTransactions(d dice) {
+	p.transactors, p.brokenCalls = pick(d, 1, 2, 3), pick(d, 0, 0.05, 0.3)
+	p.latency, p.topics[0].partitions = max(p.latency, 20*time.Millisecond), 2 // a faster network would only make more of the same
+	for _, t := range p.topics {
+		delete(t.settings, "cleanup.policy") // the checks of compaction do not know of transactions
+	}
+	p.topics = append(p.topics, topicPlan{
+		name: metadata.TransactionsTopic, partitions: pick(d, 1, 2), replicas: 3,
+		settings: map[string]string{metadata.MinISRSetting: pick(d, "1", "2", "2"), "segment.bytes": "4096"},
+	})
+	for range len(p.faults)/8 + d.IntN(2) {
+		p.faults = append(p.faults, (*world).replaceTransactor)
+	}
 }
 
 func (p plan) String() string {

@@ -41,6 +41,10 @@ type batch struct {
 	doubts int
 
 	acknowledged, refused, committed bool
+
+	// A transactional batch gets these from the ledger: when it is committed, and when its marker is.
+	transaction *transaction
+	marked      bool
 }
 
 func (b *batch) String() string {
@@ -59,7 +63,11 @@ type try struct {
 
 func (p *partition) startClients() {
 	w := p.w
-	for i := range pick(w.dice, 1, 2, 2, 3) {
+	producers := pick(w.dice, 1, 2, 2, 3)
+	if p.internal() {
+		producers = 0
+	}
+	for i := range producers {
 		c := &producer{partition: p, acksAll: i != 1, timeout: pick(w.dice, w.plan.sessionTimeout/2, 4*w.plan.sessionTimeout), target: p.meta.Leader}
 		c.startAfresh()
 		p.producers = append(p.producers, c)
@@ -113,6 +121,9 @@ func (c *producer) makeBatch() *batch {
 	records := make([]record.Record, 1+w.IntN(3))
 	for i := range records {
 		records[i] = record.Record{Timestamp: record.TimestampOf(w.now()), Value: make([]byte, w.IntN(100))}
+		if c.config.Compact {
+			w.giveKey(&records[i])
+		}
 	}
 	b := &batch{data: record.Build(records...), acksAll: c.acksAll, made: w.elapsed}
 	b.data.SetProducer(c.id, 0, c.sequence, false)

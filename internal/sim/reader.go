@@ -48,6 +48,9 @@ func (c *reader) read(r *replica, from record.Offset) (next record.Offset, ok bo
 		return from, false
 	}
 	limit := replication.Limit{Bytes: pick(w.dice, 1, 500, 1<<20), AtLeastOne: true}
+	if w.plan.transactors > 0 && w.chance(0.7) {
+		limit.Isolation = replication.ReadCommitted
+	}
 	result, err := r.live.Read(w.now(), record.NoLeaderEpoch, from, limit, nil)
 	data := p.collect(result.Batches)
 	switch {
@@ -57,6 +60,8 @@ func (c *reader) read(r *replica, from record.Offset) (next record.Offset, ok bo
 		return from, false
 	case result.Next != r.checkBatches(from, data):
 		w.failf("%s moves a reader from offset %d to %d, which is not where its batches end", r, from, result.Next)
+	case limit.Isolation == replication.ReadCommitted:
+		r.checkIsolated(from, result)
 	}
 	c.askForEnd(r)
 	return result.Next, true

@@ -1,8 +1,8 @@
 // Package sim runs a whole cluster in one goroutine, over a simulated clock, network and disks, and checks
 // its guarantees after every step. docs/simulation.md says what is simulated and what is checked.
 //
-// The replicas, their logs, the brokers' sessions and the active controller are the product's own code. This
-// package stands in for the shells around them, for Raft, and for the clients.
+// The replicas, their logs, the brokers' sessions, the active controller and the server side of transactions are the
+// product's own code. This package stands in for the shells around them, for Raft, and for the clients.
 //
 // Its invariants:
 //
@@ -37,7 +37,7 @@ type Options struct {
 // Run plays one seed, and returns how often each thing of note happened. An error is a broken guarantee, or
 // a panic.
 func Run(seed uint64, options Options) (counts Counts, err error) {
-	w := &world{options: options, dice: dice{rand.New(rand.NewPCG(seed, 0))}, counts: Counts{}}
+	w := &world{options: options, dice: dice{rand.New(rand.NewPCG(seed, 0))}, counts: Counts{}, decisions: map[record.Marker]bool{}}
 	defer func() {
 		switch cause := recover().(type) {
 		case nil:
@@ -49,6 +49,9 @@ func Run(seed uint64, options Options) (counts Counts, err error) {
 		counts, w.counts[steps] = w.counts, w.steps
 	}()
 	w.plan = drawPlan(w.dice)
+	if seed%transactionalSeeds == 0 {
+		w.plan.addTransactions(w.dice)
+	}
 	w.notef("%s", w.plan)
 	w.found()
 	w.injectFaults()
@@ -70,6 +73,11 @@ type world struct {
 	brokers    []*broker // broker n is at n-1
 	partitions []*partition
 	admin      admin
+
+	seats        []*seat
+	transactions []*transaction
+	// decisions has the markers that the coordinators have committed to, and whether each decision was synced by then.
+	decisions map[record.Marker]bool
 
 	// stormy is set while faults happen, and writing while producers work.
 	stormy, writing bool
@@ -95,6 +103,7 @@ func (w *world) found() {
 		return w.createMissingTopic()
 	})
 	w.every(reviewInterval, w.reviewPromises)
+	w.startTransactors()
 }
 
 func (w *world) broker(node id.Node) *broker { return w.brokers[node-1] }

@@ -60,9 +60,10 @@ func TestSeeds(t *testing.T) {
 		return
 	}
 	for _, counter := range []Counter{
-		repeatsFound, unknownOutcomes, refusedBatches, unsettledReads, truncations, originResets, repairs,
+		repeatsFound, unknownOutcomes, refusedBatches, unsettledReads, truncations, originResets, repairs, compactedRecords, purgedTombstones,
 		electionsFromISR, electionsFromEligible, electionsByLogs, refusedProposals, orphansCommitted, orphansDropped, topicsDeleted,
 		cleanStarts, powerLosses, blackouts, wipedDisks, flippedBytes, failedSyncs, stalledDisks, interruptions,
+		committedTransactions, abortedTransactions, timedOutTransactions, fencedProducers, idleMarkers, overtakenCalls,
 	} {
 		if total[counter] == 0 {
 			t.Errorf("the runs had no %s", counter)

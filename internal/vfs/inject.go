@@ -47,6 +47,7 @@ type Op struct {
 	To   string // the new path of a rename
 	At   int64  // where a read or write begins, or the size after a truncation
 	Size int    // the bytes to read or write
+	Data []byte // what a write is about to write; a hook must not change or keep it
 }
 
 // Hook is called before each operation, on the caller's goroutine and with no lock held. It delays the
@@ -164,7 +165,7 @@ func (h hookedFile) ReadAt(p []byte, at int64) (int, error) {
 }
 
 func (h hookedFile) WriteAt(p []byte, at int64) (int, error) {
-	err := h.hook.before(Op{Kind: OpWrite, Path: h.path, At: at, Size: len(p)})
+	err := h.hook.before(Op{Kind: OpWrite, Path: h.path, At: at, Size: len(p), Data: p})
 	if err == nil {
 		return h.file.WriteAt(p, at)
 	}
