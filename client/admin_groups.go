@@ -5,7 +5,6 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/sluicemq/sluice/client/internal/cluster"
@@ -38,8 +37,10 @@ func (a *Admin) ListGroups(ctx context.Context) ([]GroupSummary, error) {
 	defer cancel()
 	c, groups, covered, total := a.client.cluster, map[string]GroupSummary{}, map[int32]bool{}, int32(-1)
 	for failures := 1; ; failures++ {
-		answers, err := a.listAtEachBroker(ctx)
-		if err != nil && total < 0 {
+		answers, err := askEachBroker(ctx, c, func(ctx context.Context, conn *cluster.Conn) (*sluicev1.ListGroupsResponse, error) {
+			return conn.Group.ListGroups(ctx, &sluicev1.ListGroupsRequest{})
+		})
+		if err != nil && len(answers) == 0 && total < 0 {
 			return nil, err
 		}
 		for _, answer := range answers {
@@ -59,31 +60,6 @@ func (a *Admin) ListGroups(ctx context.Context) ([]GroupSummary, error) {
 				"some groups have no coordinator, so the list would not be whole. Check the brokers: %w", err)
 		}
 	}
-}
-
-// listAtEachBroker returns the answers of the brokers that give one.
-func (a *Admin) listAtEachBroker(ctx context.Context) ([]*sluicev1.ListGroupsResponse, error) {
-	c := a.client.cluster
-	metadata, err := c.Metadata(ctx, &sluicev1.MetadataRequest{})
-	if err != nil {
-		return nil, err
-	}
-	ctx, cancel := context.WithTimeout(ctx, leaderPatience)
-	defer cancel()
-	answers := make([]*sluicev1.ListGroupsResponse, len(metadata.GetBrokers()))
-	var asking sync.WaitGroup
-	for i, b := range metadata.GetBrokers() {
-		if b.GetState() == sluicev1.BrokerState_BROKER_STATE_FENCED {
-			continue
-		}
-		asking.Go(func() { // a failure shows as partitions that no answer covers
-			answers[i], _ = cluster.At(ctx, c, b.GetAddress(), func(ctx context.Context, conn *cluster.Conn) (*sluicev1.ListGroupsResponse, error) {
-				return conn.Group.ListGroups(ctx, &sluicev1.ListGroupsRequest{})
-			})
-		})
-	}
-	asking.Wait()
-	return slices.DeleteFunc(answers, func(a *sluicev1.ListGroupsResponse) bool { return a == nil }), nil
 }
 
 // DeleteGroup removes a group and its offsets. It fails with [errcode.NonEmptyGroup] while the group has members.

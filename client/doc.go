@@ -9,13 +9,16 @@
 //	...
 //	receipt, err := p.Send(ctx, client.Record{Topic: "orders", Value: []byte("two teas")})
 //
+// A [TransactionalProducer] writes many records all or none, and [Client.Process] reads, transforms and writes
+// exactly once.
+//
 // Everything here is safe for concurrent use, and follows a change of leader by itself.
 //
 // # Errors
 //
 // An error from the cluster carries a code of package errcode, which errors.Is finds. A record that fails
 // gives a [*ProduceError], which says whether it may have been written. A partition that cannot be read gives
-// a [*ReadError].
+// a [*ReadError]. A transaction that is not committed gives a [*TransactionError], which says what to do.
 //
 // # Compatibility
 //

@@ -158,9 +158,9 @@ func findOrphans(before []client.OpenTransaction, known []client.TransactionInfo
 }
 
 func (s transactionSurvey) rows(now time.Time) []transactionJSON {
-	rows := make([]transactionJSON, len(s.known))
-	for i, info := range s.known {
-		rows[i] = describeTransaction(info, s.open, now)
+	rows := make([]transactionJSON, 0, len(s.known))
+	for _, info := range s.known {
+		rows = append(rows, describeTransaction(info, s.open, now))
 	}
 	for _, o := range s.orphans {
 		idle := max(0, now.Sub(o.LastWrite).Milliseconds())
