@@ -192,10 +192,11 @@ func TestFaultsDamagedIndexesCheckpointsAndSnapshotsAreRebuilt(t *testing.T) {
 	}
 	for path, damaged := range flipped {
 		eventually(t, func() error {
-			if now, err := os.ReadFile(path); err != nil || string(now) == damaged {
-				return fmt.Errorf("%s has not been rebuilt (%v)", path, err)
+			now, err := os.ReadFile(path)
+			if string(now) == damaged {
+				return fmt.Errorf("%s has not been rebuilt", path)
 			}
-			return nil
+			return err
 		})
 	}
 }

@@ -26,9 +26,9 @@ import (
 // footprint is what a process holds.
 type footprint struct{ files, segments, goroutines, heap int } // files leaves out the open segments
 
-// footprintSlack allows for pooled connections and for maps that keep their size. It is far below what a leak of
-// one file, one goroutine or a few kilobytes for each connection, topic or election would come to.
-var footprintSlack = footprint{files: 10, goroutines: 25, heap: 2 << 20}
+// footprintSlack allows for gossip connections, which are made as needed, and for maps that keep
+// their size. A leak of one file, one goroutine or a kilobyte or two for each connection, topic or election is more.
+var footprintSlack = footprint{files: 10, goroutines: 25, heap: 1 << 20}
 
 // footprintPause comes between two looks, each of which costs the node two collections.
 const footprintPause = 250 * time.Millisecond
@@ -102,7 +102,14 @@ func TestFaultsAThousandOfEverythingLeaveNothingBehind(t *testing.T) {
 	for elections := 0; elections < thousand; {
 		c.stop(3)
 		c.start(3)
-		all := c.awaitPartitions(topic, func(p client.PartitionDescription) bool { return len(p.ISR) == 3 })
+		var all []client.PartitionDescription
+		eventually(t, func() error { // with the one client, since each new one would stay connected
+			described, err := admin.DescribeTopic(testContext(t), topic)
+			if all = described.Partitions; slices.ContainsFunc(all, func(p client.PartitionDescription) bool { return len(p.ISR) < 3 }) {
+				return errors.New("broker 3 is not back in sync")
+			}
+			return err
+		})
 		moved := slices.DeleteFunc(all, func(p client.PartitionDescription) bool { return p.Replicas[0] != 3 })
 		faultsRepeat(t, len(moved), func(ctx context.Context, i int) error {
 			_, err := admin.ElectLeader(ctx, client.TopicPartition{Topic: topic, Partition: moved[i].Partition}, client.Election{})

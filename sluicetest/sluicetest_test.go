@@ -32,8 +32,8 @@ func read(t *testing.T, path string) string {
 }
 
 func TestTheGuideShowsTheExample(t *testing.T) {
-	example := read(t, "example_test.go")
-	golden.Section(t, "../docs/testing.md", "example", "```go\n"+example[strings.Index(example, "import"):]+"```\n")
+	example := strings.TrimPrefix(read(t, "example_test.go"), "package sluicetest_test\n\n")
+	golden.Section(t, "../docs/testing.md", "example", "```go\n"+example+"```\n")
 }
 
 func TestTheExampleRunsInAnotherModuleWithNothingOnThePath(t *testing.T) {
