@@ -91,8 +91,13 @@ func TestMessageThatCannotBeDeadLetteredStaysUnfinished(t *testing.T) {
 // running runs a handler in the background, and returns a function that ends that.
 func (w *world) running(c *client.Consumer, handle client.Handler) (stop func()) {
 	ctx, cancel := context.WithCancel(w.ctx)
-	ended := make(chan error)
-	go func() { ended <- c.Run(ctx, handle) }()
+	ended := make(chan struct{})
+	go func() {
+		defer close(ended)
+		if err := c.Run(ctx, handle); !errors.Is(err, context.Canceled) && !errors.Is(err, client.ErrClosed) {
+			w.Errorf("Run ended with %v", err)
+		}
+	}()
 	w.pass(time.Millisecond)
 	return func() { cancel(); <-ended }
 }

@@ -130,14 +130,16 @@ func TestTimedCommitCoversOnlyFinishedMessages(t *testing.T) {
 func TestLeavingCommitsExactlyWhatWasFinished(t *testing.T) {
 	ways := map[string]func(w *world, c *client.Consumer){
 		"break out of Messages": func(w *world, c *client.Consumer) {
-			for m := range c.Messages(w.ctx) {
+			for m, err := range c.Messages(w.ctx) {
+				w.must(err)
 				if string(m.Value) == "c" {
 					break
 				}
 			}
 		},
 		"Done before the break": func(w *world, c *client.Consumer) {
-			for m := range c.Messages(w.ctx) {
+			for m, err := range c.Messages(w.ctx) {
+				w.must(err)
 				if string(m.Value) == "b" {
 					c.Done(m)
 					break
