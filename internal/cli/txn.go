@@ -75,7 +75,7 @@ since its last write. It never times out: see "sluice txn abort".`,
 			case *out == outputJSON:
 				return printJSON(cmd, shown)
 			case len(shown) == 0:
-				notef(cmd, "No such transaction is open.")
+				notef(cmd, "There is no transaction to show.")
 				return nil
 			default:
 				return transactionsTable(shown...).Print(cmd.OutOrStdout())
