@@ -55,7 +55,7 @@ func TestKeysAreSpelledAsInFormat1(t *testing.T) {
 		s.play(event)
 	}
 	for _, batch := range s.log {
-		for r := range batch.Records() {
+		for _, r := range recordsOf(batch) {
 			if !bytes.Contains(stored, r.Key) {
 				t.Errorf("the stored log has no key %q", r.Key)
 			}

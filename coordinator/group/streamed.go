@@ -8,11 +8,13 @@ import (
 	"github.com/sluicemq/sluice/errcode"
 )
 
+// The time-outs of a streamed member that names none.
 const (
-	// DefaultSession and DefaultRebalance are the time-outs of a streamed member that names none.
 	DefaultSession   = 10 * time.Second
 	DefaultRebalance = 5 * time.Minute
+)
 
+const (
 	// heartbeatsPerTimeout lets a member lose a heartbeat or two, within these bounds on their interval.
 	heartbeatsPerTimeout = 3
 	minHeartbeatInterval = 10 * time.Millisecond

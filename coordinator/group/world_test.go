@@ -120,11 +120,7 @@ func compact(log []record.Batch) (compacted []record.Batch) {
 	var kept []record.Record
 	seen := map[string]bool{}
 	for i, batch := range slices.Backward(log[:stable]) {
-		var records []record.Record
-		for r := range batch.Records() {
-			records = append(records, r)
-		}
-		for _, r := range slices.Backward(records) {
+		for _, r := range slices.Backward(recordsOf(batch)) {
 			if committed[i] && !seen[string(r.Key)] {
 				seen[string(r.Key)], kept = true, append(kept, r)
 			}
@@ -134,6 +130,16 @@ func compact(log []record.Batch) (compacted []record.Batch) {
 		compacted = append(compacted, record.Build(kept...))
 	}
 	return append(compacted, log[stable:]...)
+}
+
+func recordsOf(batch record.Batch) (records []record.Record) {
+	for r, err := range batch.Records() {
+		if err != nil {
+			panic(err)
+		}
+		records = append(records, r)
+	}
+	return records
 }
 
 // dump prints all of a machine that must outlast it.
