@@ -109,5 +109,8 @@ func TestGuideShowsTheExamples(t *testing.T) {
 		body := regexp.MustCompile(`(?s)\nfunc ` + name + `\(\) \{\n(?:\tctx, c := exampleClient\(\)\n\tdefer c.Close\(\)\n\n)?(.*?)\n\}\n`).FindSubmatch(source)
 		code := strings.ReplaceAll("\n"+string(body[1]), "\n\t", "\n")
 		golden.Section(t, guide, name, "```go"+code+"\n```")
+		if name == "Example" {
+			golden.Section(t, "../README.md", name, "```go"+code+"\n```")
+		}
 	}
 }
