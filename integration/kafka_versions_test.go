@@ -94,6 +94,12 @@ var kafkaChecks = map[kmsg.Key]func(t *testing.T, p kafkaTopic, v int16){
 		}
 	},
 	kmsg.FindCoordinator:        checkFindCoordinator,
+	kmsg.AddPartitionsToTxn:     checkAddPartitionsToTxn,
+	kmsg.AddOffsetsToTxn:        checkAddOffsetsToTxn,
+	kmsg.EndTxn:                 checkEndTxn,
+	kmsg.TxnOffsetCommit:        checkTxnOffsetCommit,
+	kmsg.DescribeTransactions:   checkDescribeTransactions,
+	kmsg.ListTransactions:       checkListTransactions,
 	kmsg.JoinGroup:              checkJoinGroup,
 	kmsg.SyncGroup:              checkSyncGroup,
 	kmsg.Heartbeat:              checkHeartbeat,
