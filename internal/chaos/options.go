@@ -33,15 +33,16 @@ const (
 // in seconds what it otherwise does in minutes or days, and leave no internal partition unused, so that a
 // fault aimed at a coordinator hits one.
 var hurried = map[string]string{
-	"replica.lag.time.max.ms":                 "3000",
-	"disk.stall.timeout.ms":                   "2000",
-	"leader.imbalance.check.interval.seconds": "2",
-	"log.flush.offset.checkpoint.interval.ms": "1000",
-	"log.scrub.bytes.per.second":              "268435456",
-	"offsets.topic.num.partitions":            "1",
-	"transaction.state.log.num.partitions":    "2",
-	"log.retention.check.interval.ms":         "500",
-	"log.segment.bytes":                       "262144",
+	"replica.lag.time.max.ms":                    "3000",
+	"disk.stall.timeout.ms":                      "2000",
+	"leader.imbalance.check.interval.seconds":    "2",
+	"log.flush.offset.checkpoint.interval.ms":    "1000",
+	"log.scrub.bytes.per.second":                 "268435456",
+	"offsets.topic.num.partitions":               "1",
+	"transaction.state.log.num.partitions":       "2",
+	"log.retention.check.interval.ms":            "500",
+	"log.segment.bytes":                          "262144",
+	"metadata.log.max.entries.between.snapshots": "16",
 }
 
 // Options describes a run.

@@ -15,6 +15,8 @@ const (
 	scrubTime  = 4 * time.Second
 	// draws is how often a kind's form and target are drawn before the next kind gets its turn.
 	draws = 4
+	// burstLength is how long faults may begin without a lull.
+	burstLength = 6 * time.Second
 )
 
 // A span is a range of durations.
@@ -26,7 +28,9 @@ var (
 	long  = span{3500 * time.Millisecond, 5500 * time.Millisecond}
 	// The next fault comes on the heels of the last, while the cluster is still reacting, or some time later.
 	onItsHeels = span{0, 400 * time.Millisecond}
-	later      = span{1200 * time.Millisecond, 3500 * time.Millisecond}
+	later      = span{800 * time.Millisecond, 2500 * time.Millisecond}
+	// A burst is followed by a lull with no fault, since a cluster that never takes a write cannot lose one.
+	lull = span{time.Second, 2 * time.Second}
 
 	linkLag = span{20 * time.Millisecond, 400 * time.Millisecond}
 	diskLag = span{10 * time.Millisecond, 500 * time.Millisecond}
@@ -47,10 +51,10 @@ var (
 // Plan returns the faults of a run, in order. The kinds take turns, and one that the promise has no room for
 // waits at the head of the queue.
 func Plan(seed uint64, duration time.Duration, kinds []Kind, promise Promise) []Step {
-	p := planner{random: rand.New(rand.NewPCG(seed, 0)), promise: promise}
+	p := planner{random: rand.New(rand.NewPCG(seed, 0)), promise: promise, burst: warmUp}
 	queue := slices.DeleteFunc(Kinds(), func(k Kind) bool { return !slices.Contains(kinds, k) })
 	p.random.Shuffle(len(queue), func(i, j int) { queue[i], queue[j] = queue[j], queue[i] })
-	for at := warmUp; at < duration-coolDown; at += p.within(pick(p.random, onItsHeels, later, later)) {
+	for at := warmUp; at < duration-coolDown; at = p.after(at) {
 		for turn, kind := range queue {
 			if step, fits := p.draw(kind, at); fits {
 				step.For = min(step.For, duration-at)
@@ -69,6 +73,22 @@ type planner struct {
 	random  *rand.Rand
 	promise Promise
 	steps   []Step
+	// burst is when the present one began.
+	burst time.Duration
+}
+
+// after returns the time of the fault that follows one.
+func (p *planner) after(at time.Duration) time.Duration {
+	at += p.within(pick(p.random, onItsHeels, later, later))
+	if at < p.burst+burstLength {
+		return at
+	}
+	quiet := p.burst
+	for _, s := range p.steps {
+		quiet = max(quiet, s.At+s.For)
+	}
+	p.burst = max(at, quiet+p.within(lull))
+	return p.burst
 }
 
 // draw looks for a fault of a kind that may begin at a time.

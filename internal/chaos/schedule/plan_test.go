@@ -52,7 +52,7 @@ func TestPlansStayWithinThePromiseAndUseAllOfIt(t *testing.T) {
 	}
 }
 
-func TestAMinuteHasEveryKindAndOverlaps(t *testing.T) {
+func TestAMinuteHasEveryKindOverlapsAndLulls(t *testing.T) {
 	for seed := range uint64(seeds) {
 		plan := Plan(seed, time.Minute, Kinds(), Promise{Losses: 1})
 		for _, kind := range Kinds() {
@@ -60,14 +60,17 @@ func TestAMinuteHasEveryKindAndOverlaps(t *testing.T) {
 				t.Errorf("seed %d has no %s", seed, kind)
 			}
 		}
-		overlaps := 0
+		overlaps, lulls, quiet := 0, 0, time.Duration(0)
 		for i, s := range plan[1:] {
 			if s.At < plan[i].At+plan[i].For {
 				overlaps++
 			}
+			if quiet = max(quiet, plan[i].At+plan[i].For); s.At >= quiet+time.Second {
+				lulls++
+			}
 		}
-		if overlaps < len(plan)/5 {
-			t.Errorf("seed %d: %d of %d faults overlap the one before", seed, overlaps, len(plan))
+		if overlaps < len(plan)/5 || lulls < 4 {
+			t.Errorf("seed %d: %d of %d faults overlap the one before, with %d lulls", seed, overlaps, len(plan), lulls)
 		}
 	}
 }
