@@ -1,5 +1,7 @@
 package vfs
 
+import "slices"
+
 // inode is a file or folder of a [Mem]: what programs see, what is on the disk for certain, and the changes
 // that lead from the second to the first.
 type inode struct {
@@ -66,7 +68,9 @@ func (e edit) apply(data []byte) []byte {
 		return data
 	}
 	if missing := int(e.at) + len(e.data) - len(data); missing > 0 {
-		data = append(data, make([]byte, missing)...)
+		// Not append with make, which the race build allocates for even when there is room.
+		data = slices.Grow(data, missing)[:len(data)+missing]
+		clear(data[len(data)-missing:])
 	}
 	if e.resize {
 		return data[:e.at]
