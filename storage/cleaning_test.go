@@ -364,3 +364,39 @@ func TestAbortsAreRebuiltAfterTheirProducerHasExpired(t *testing.T) {
 	b.delete("00000000000000000001.aborts")
 	b.shows("[2:b=1]")
 }
+
+func TestRetentionMakesRoomForACutThatFoundTheDiskFull(t *testing.T) {
+	cuts := map[string]func(*bench) error{
+		"truncation": func(b *bench) error {
+			b.hook = fullDisk
+			return b.Truncate(24)
+		},
+		"repair": func(b *bench) error {
+			b.flip(segmentName(20), 2*pairSize+inValue, 1)
+			b.scrub()
+			b.hook = failing(vfs.OpWrite, ".log"+vfs.TempSuffix, vfs.ErrFull)
+			return b.Repair()
+		},
+	}
+	for name, cut := range cuts {
+		t.Run(name, func(t *testing.T) {
+			b := newBench(t)
+			written := b.fill(0, 28)
+			b.SetCommitted(24)
+			must(t, b.Checkpoint())
+			wantCode(t, name, cut(b), errcode.DiskFull)
+
+			_, err := b.Expire(noon, storage.Retention{Age: -1, Bytes: 1})
+			wantCode(t, "retention", err, errcode.DiskFull)
+			equal(t, "segments", len(b.files(".log")), 1)
+
+			restarted := b.fork(func(*bench) {})
+			equal(t, "start after a restart", restarted.Start(), 20)
+			restarted.holds(written[10*pairSize : int(restarted.End())/2*pairSize])
+
+			b.hook = nil
+			must(t, b.Checkpoint())
+			b.holds(written[10*pairSize : 12*pairSize])
+		})
+	}
+}

@@ -65,6 +65,7 @@ type Log struct {
 	gone      error // set once the log is closed or removed
 	removed   bool
 	hasFolder bool
+	hasGaps   bool // a file says that an append has skipped offsets; changed only under writing
 
 	generation      uint64 // counts the times that batches were taken away
 	cuts            uint64 // counts those of them that moved the end

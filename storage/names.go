@@ -21,6 +21,7 @@ const (
 
 	checkpointFile = "checkpoint"
 	damageFile     = "damage"
+	gapsFile       = "gaps"
 
 	maxFolderName = 255
 	offsetDigits  = 20

@@ -72,6 +72,7 @@ func (l *Log) recover() (whole bool, err error) {
 	}
 	// The last process may have ended without syncing its folders, and the machine may have run on.
 	l.hasFolder, l.unsyncedFolders = true, folderDepth
+	_, l.hasGaps = findEntry(r.entries, gapsFile)
 	l.hasAside = slices.ContainsFunc(r.entries, func(e vfs.Entry) bool { return isAside(e.Name, damagedSuffix) })
 
 	for _, step := range []func() error{r.loadState, r.loadDamage, r.checkFiles, r.replayTail, r.outliveFailedSync} {
@@ -95,8 +96,10 @@ func (r *recovery) loadState() error {
 	r.found, r.saved, r.due = found, c.marks, !found
 	if c.rewound != none {
 		r.chores = chores{leftovers: c.rewound, rewind: true}
-	} else {
-		c.start = max(c.start, markedStart(r.entries))
+	}
+	// A mark past the end of a log that was cut back is from before the cut.
+	if marked := markedStart(r.entries); c.rewound == none || marked <= c.end {
+		c.start = max(c.start, marked)
 	}
 	r.files = undeleted(segmentFiles(r.entries, c), c.start)
 

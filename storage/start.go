@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"errors"
 	"slices"
 
 	"github.com/sluicemq/sluice/errcode"
@@ -21,7 +22,10 @@ func (l *Log) AdvanceStart(to record.Offset) error {
 // saved already goes first, which on a full disk makes room for the checkpoint and the file that the rest needs.
 // The caller holds reshaping.
 func (l *Log) advanceStart(to record.Offset) error {
-	if err := l.advanceWithin(min(to, locked(l, l.activeBase))); err != nil {
+	sealed := min(to, locked(l, l.activeBase))
+	if err := l.advanceWithin(sealed); errcode.Of(err) == errcode.DiskFull {
+		return errors.Join(err, l.makeRoom(sealed))
+	} else if err != nil {
 		return err
 	}
 	// The last segment can go only once there is another, whose name keeps the log's end.
@@ -29,6 +33,22 @@ func (l *Log) advanceStart(to record.Offset) error {
 		return err
 	}
 	return l.advanceWithin(to)
+}
+
+// makeRoom deletes sealed segments that a checkpoint covers without doing the chores first, for those may be
+// waiting for this very room.
+func (l *Log) makeRoom(to record.Offset) error {
+	l.disk.Lock()
+	defer l.disk.Unlock()
+	var possible bool
+	l.update(func() {
+		to = min(to, l.saved.end)
+		possible = l.gone == nil && to > l.marks.start
+	})
+	if !possible {
+		return nil
+	}
+	return l.deleteBelow(to)
 }
 
 // activeBase is for a caller that holds mu.
@@ -67,9 +87,10 @@ func (l *Log) deleteBelow(start record.Offset) error {
 		return err
 	}
 	l.store.forget(locked(l, func() []*segment { return l.dropBelow(start) }))
+	repairing := locked(l, func() bool { return l.chores.leftovers == replace }) // the damage is still on disk
 	t.entries = slices.DeleteFunc(entries, func(entry vfs.Entry) bool {
 		offset, _ := parseName(entry.Name)
-		return offset >= start
+		return offset >= start || repairing && entry.Name == damageFile
 	})
 	return t.clearStrays()
 }
