@@ -45,6 +45,9 @@ func (l *Log) append(now record.Timestamp, batches []byte) error {
 			return err
 		}
 	}
+	if err := l.noteGaps(s.end, batches); err != nil {
+		return err
+	}
 	if err := l.write(s, batches); err != nil {
 		return err
 	}
@@ -105,6 +108,22 @@ func (l *Log) add(b record.Batch) {
 	s.stable = l.history.txns.firstOpen(s.end)
 	l.marks.end = b.NextOffset()
 	l.size += int64(b.Size())
+}
+
+// noteGaps leaves an empty file before the first batch that skips offsets, so that recovery can tell such a batch
+// from one whose offset a flipped bit has raised. The file lasts once the batch does. The caller holds writing.
+func (l *Log) noteGaps(end record.Offset, batches record.Batch) error {
+	for len(batches) > 0 && batches.BaseOffset() == end {
+		end, batches = batches.NextOffset(), batches[batches.Size():]
+	}
+	if len(batches) == 0 || l.hasGaps {
+		return nil
+	}
+	if err := (tidying{log: l, fs: l.store.fs}).create(gapsFile); err != nil {
+		return err
+	}
+	l.update(func() { l.hasGaps, l.unsyncedFolders = true, max(l.unsyncedFolders, 1) })
+	return nil
 }
 
 func (l *Log) write(s *segment, batches []byte) error {

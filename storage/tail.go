@@ -4,8 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/sluicemq/sluice/internal/vfs"
+	"github.com/sluicemq/sluice/record"
 )
 
 // maxReplayEntries bounds the index entries that a long replay gathers before it saves them with a checkpoint.
@@ -65,7 +67,7 @@ func (r *recovery) replayFile(size int64) (torn *flaw, intact bool, err error) {
 	defer c.close()
 	c.position, c.offset, c.epoch, c.known = s.size, s.end, r.history.epochs.last(), s.extent
 	for {
-		b, err := c.next()
+		b, err := r.next(&c)
 		if f, ok := asFlaw(err); ok {
 			intact, err := c.resync(c.position)
 			return f, intact, err
@@ -78,6 +80,49 @@ func (r *recovery) replayFile(size int64) (torn *flaw, intact bool, err error) {
 		}
 		r.add(b)
 	}
+}
+
+// next is [cursor.next], but in a log that has never skipped offsets it takes a gap for a flaw, unless a batch or a
+// segment goes on from there.
+func (r *recovery) next(c *cursor) (record.Batch, error) {
+	header, err := c.peek()
+	if err != nil {
+		return nil, err
+	}
+	base, end := header.BaseOffset(), header.NextOffset()
+	if base == c.offset || r.hasGaps || r.active().rewrites > 0 ||
+		slices.ContainsFunc(r.files, func(f segmentFile) bool { return f.base == end }) {
+		return c.next()
+	}
+	switch _, followed, err := c.intactAt(c.position + int64(header.Size())); {
+	case err != nil:
+		return nil, err
+	case !followed:
+		return nil, c.flaw(fmt.Errorf("the batch gives its offset as %d, and should have %d", base, c.offset))
+	}
+	return c.next()
+}
+
+// CutEpochAbove is for a log that has just been recovered, given an epoch that no leader has passed. If the log ends
+// in a later epoch that no checkpoint vouches for, a flipped bit has raised it: that part is cut, and kept aside.
+func (l *Log) CutEpochAbove(epoch record.LeaderEpoch) error {
+	if l.LastEpoch() <= epoch {
+		return nil
+	}
+	return l.change("cut", func() error {
+		l.mu.Lock()
+		_, from := l.history.epochs.endOf(epoch, l.marks.end)
+		vouched := from < l.saved.end
+		if !vouched {
+			l.chores.add(chores{leftovers: keepCut})
+		}
+		l.mu.Unlock()
+		if vouched {
+			return nil
+		}
+		l.logger().Warn("Cutting a tail off the log whose leader epoch has not begun", "end", from, "epoch", l.LastEpoch())
+		return l.cut(from)
+	})
 }
 
 // cutTail gives up all that follows the log's end. A torn write leaves nothing of value there; but intact batches
