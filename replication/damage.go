@@ -42,11 +42,11 @@ func (r *Replica) repair(now time.Time) bool {
 	op := r.set.disk.begin(r.tp)
 	err := r.log.Repair()
 	op.end()
+	r.repaired, r.touched = true, true // the log finishes by itself a repair that the disk has interrupted
 	if err != nil {
 		r.set.disk.failed(now, err)
 		return false
 	}
-	r.repaired, r.touched = true, true
 	r.set.config.Logger.Warn("put the damaged part of a log aside, and will fetch it again",
 		"partition", r.String(), "leader", r.meta.Leader, "from", r.log.End(), "cause", damage.Cause)
 	return true

@@ -19,7 +19,7 @@ type flushState struct {
 
 // oweSync makes the batches between two offsets count as written only once they are synced.
 func (r *Replica) oweSync(from, to record.Offset) {
-	if !r.owesSync() {
+	if !r.owesSync() || from < r.flush.owedFrom { // the log may have been cut since
 		r.flush.owedFrom = from
 	}
 	r.flush.owedTo = to

@@ -105,8 +105,9 @@ func (r *Replica) correct(now time.Time, s *subscription, redirect *clusterv1.Re
 		if epoch, end := r.log.EndOfEpoch(record.LeaderEpoch(c.Divergence.GetEpoch())); epoch != record.NoLeaderEpoch {
 			to = min(end, record.Offset(c.Divergence.GetEndOffset()))
 		}
-		// After an unclean election, the records that go may be all that compaction has left of their keys.
-		if to < r.log.Compacted() {
+		// After an unclean election, the records that go may be all that compaction has left of their keys,
+		// be it here or on the replica that this one has copied.
+		if to < r.log.Compacted() || r.config.Compact && to < r.log.Committed() {
 			to = 0
 		}
 		err = r.log.Truncate(to)

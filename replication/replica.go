@@ -86,6 +86,11 @@ func (r *Replica) assume(now time.Time, config *metadata.TopicConfig, meta *meta
 			SegmentBytes: config.SegmentBytes, SegmentAge: config.SegmentAge, IndexInterval: config.IndexInterval,
 		})
 	}
+	if r.meta == nil {
+		if err := r.log.CutEpochAbove(meta.LeaderEpoch); err != nil {
+			_ = r.failed(now, err) // the disk or the log has said why
+		}
+	}
 	r.config, r.meta = config, meta
 
 	state := isr.State{Version: meta.Version, Replicas: meta.Replicas, ISR: meta.ISR, MinISR: meta.MinISR}
@@ -95,6 +100,7 @@ func (r *Replica) assume(now time.Time, config *metadata.TopicConfig, meta *meta
 		r.notifyWatches()
 	case meta.Leader == r.set.config.Node:
 		r.log.AdoptEnd()
+		r.repaired = false // what lies aside may be the last copy
 		log := isr.Log{Committed: r.log.Committed(), Stored: r.stored(), End: r.log.End()}
 		r.leader = isr.NewLeader[Waiter](now, r.set.config.Node, state, log, r.set.config.MaxLag)
 		r.servedEpoch = meta.LeaderEpoch

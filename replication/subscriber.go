@@ -76,6 +76,11 @@ func (r *Replica) attach(now time.Time, s *subscriber) bool {
 			return true
 		}
 	}
+	// Now, and not at its first delivery, by when it may be in the ISR.
+	if !r.continues(s) {
+		r.sendToOrigin(now, s)
+		return true
+	}
 	r.subscribers = append(r.subscribers, s)
 	r.fetched(now, s)
 	if s.sent < r.log.End() || r.leader.HighWatermark() > 0 {
@@ -107,6 +112,12 @@ func (r *Replica) detach(s *subscriber) {
 		r.subscribers = slices.Delete(r.subscribers, i, i+1)
 		r.leader.Gone(s.follower.Node)
 	}
+}
+
+// continues reports whether the follower's copy can go on from this log. See [storage.Log.Purged].
+func (r *Replica) continues(s *subscriber) bool {
+	purged := r.log.Purged()
+	return s.purged == purged || s.sent >= max(s.purged, purged)
 }
 
 // sendToOrigin tells a follower whose log does not reach ours to begin again where ours begins.
@@ -206,7 +217,7 @@ func (s *subscriber) deliver(now time.Time, out *Outgoing) (size int) {
 			return 0
 		}
 		// Checked after the read, beside which compaction may have run.
-		if purged := r.log.Purged(); s.purged != purged && s.sent < max(s.purged, purged) {
+		if !r.continues(s) {
 			batches[before:].Release()
 			r.sendToOrigin(now, s)
 			return 0

@@ -58,7 +58,8 @@ func (c Follower) fetch(ctx context.Context, address string, f *replication.Fetc
 	f.Open(time.Now())
 
 	var sending sync.Mutex
-	out := writer{conn: conn}
+	// The reader writes too, so it cannot be relied on to end a write that blocks.
+	out := writer{conn: &watchedConn{Conn: conn, silence: c.Silence}}
 	send := func() error {
 		sending.Lock()
 		defer sending.Unlock()

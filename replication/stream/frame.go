@@ -80,7 +80,7 @@ func (r *reader) bytes(n int) (buffer.Slice, error) {
 	return buffer.Slice{Data: b.Bytes(), Owner: b}, nil
 }
 
-// watchedConn gives each read a deadline. It moves the deadline only now and then, as that has a cost.
+// watchedConn gives each read, or each write, a deadline. It moves the deadline only now and then, as that has a cost.
 type watchedConn struct {
 	net.Conn
 	silence time.Duration
@@ -88,16 +88,29 @@ type watchedConn struct {
 }
 
 func (c *watchedConn) Read(p []byte) (int, error) {
-	if slack := c.silence / 8; time.Since(c.renewed) > slack {
-		c.renewed = time.Now()
-		if err := c.SetReadDeadline(c.renewed.Add(c.silence + slack)); err != nil {
-			return 0, err
-		}
+	if err := c.renew(net.Conn.SetReadDeadline); err != nil {
+		return 0, err
 	}
 	return c.Conn.Read(p)
 }
 
-// writer writes frames. A write that blocks is ended by the stream's reader, which closes the connection.
+func (c *watchedConn) Write(p []byte) (int, error) {
+	if err := c.renew(net.Conn.SetWriteDeadline); err != nil {
+		return 0, err
+	}
+	return c.Conn.Write(p)
+}
+
+func (c *watchedConn) renew(setDeadline func(net.Conn, time.Time) error) error {
+	slack := c.silence / 8
+	if time.Since(c.renewed) <= slack {
+		return nil
+	}
+	c.renewed = time.Now()
+	return setDeadline(c.Conn, c.renewed.Add(c.silence+slack))
+}
+
+// writer writes frames. A leader's write that blocks is ended by the stream's reader, which closes the connection.
 type writer struct {
 	conn          net.Conn
 	head          []byte
