@@ -40,6 +40,8 @@ func launch(dir string, options ...clusterOption) (*devcluster.Cluster, error) {
 		// A starved machine must not pass for a silent broker. Tests of silence shorten these.
 		"broker.session.timeout.ms": "30000",
 		"replica.lag.time.max.ms":   "30000",
+		// Records with fixed timestamps are older than the default retention. Tests of cleaning shorten this.
+		"log.retention.check.interval.ms": "3600000",
 	}}
 	for _, option := range options {
 		option(&o)
