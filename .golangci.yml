@@ -54,7 +54,7 @@ linters:
       rules:
         leaves:
           list-mode: lax
-          files: ["**/errcode/**", "**/record/**", "**/internal/id/**", "**/internal/buffer/**", "**/internal/vfs/**",
+          files: ["**/errcode/**", "**/record/**", "**/priority/**", "**/internal/id/**", "**/internal/buffer/**", "**/internal/vfs/**",
                   "**/internal/wire/**", "**/internal/peer/**", "**/internal/suggest/**", "**/internal/datadir/**",
                   "**/storage/**", "**/isr/**", "**/metadata/**", "**/membership/**", "!$test"]
           deny: &module
@@ -63,6 +63,7 @@ linters:
           allow:
             - &errcode github.com/sluicemq/sluice/errcode
             - &record github.com/sluicemq/sluice/record
+            - &priority github.com/sluicemq/sluice/priority
             - &proto github.com/sluicemq/sluice/proto/
             - &id github.com/sluicemq/sluice/internal/id
             - &buffer github.com/sluicemq/sluice/internal/buffer
@@ -76,7 +77,7 @@ linters:
           list-mode: lax
           files: ["**/client/**", "!$test"]
           deny: *module
-          allow: [*errcode, *record, *id, *buffer, *wire, *suggest, *vfs,
+          allow: [*errcode, *record, *priority, *id, *buffer, *wire, *suggest, *vfs,
                   github.com/sluicemq/sluice/proto/sluice/, github.com/sluicemq/sluice/client]
         replication:
           list-mode: lax
@@ -89,14 +90,14 @@ linters:
           list-mode: lax
           files: ["**/controller/**", "!**/cmd/**", "!$test"]
           deny: *module
-          allow: [*errcode, *record, *proto, *id, *vfs, *wire, *peer, *suggest, *datadir,
+          allow: [*errcode, *record, *priority, *proto, *id, *vfs, *wire, *peer, *suggest, *datadir,
                   github.com/sluicemq/sluice/metadata, github.com/sluicemq/sluice/membership,
                   github.com/sluicemq/sluice/controller]
         coordinator:
           list-mode: lax
           files: ["**/coordinator/**", "!$test"]
           deny: *module
-          allow: [*errcode, *record, *proto, *id, *buffer, *suggest,
+          allow: [*errcode, *record, *priority, *proto, *id, *buffer, *suggest,
                   github.com/sluicemq/sluice/metadata, github.com/sluicemq/sluice/replication,
                   github.com/sluicemq/sluice/coordinator]
         broker:
@@ -119,7 +120,7 @@ linters:
           list-mode: lax
           files: ["**/api/gateway/**", "!$test"]
           deny: *module
-          allow: [*errcode, *record, *proto, *id, *buffer, *wire, github.com/sluicemq/sluice/client]
+          allow: [*errcode, *record, *priority, *proto, *id, *buffer, *wire, github.com/sluicemq/sluice/client]
         commands:
           list-mode: lax
           files: ["**/cmd/**", "!$test"]

@@ -26,6 +26,8 @@ const UseDefault = -1
 type NewTopic struct {
 	Name                 string
 	Partitions, Replicas int32
+	// InSlots makes Partitions count slots, which have a partition for each lane. The default always does.
+	InSlots bool
 	// Placement, if given, lists each partition's replicas, and both numbers must be [UseDefault].
 	Placement [][]id.Node
 	Settings  map[string]string
@@ -51,12 +53,19 @@ func (b *Broker) createTopic(ctx context.Context, t NewTopic) (*metadata.Topic, 
 	if err := metadata.CheckTopicSettings(t.Settings); err != nil {
 		return nil, err
 	}
+	lanes, err := metadata.LanesOf(t.Settings)
+	if err != nil {
+		return nil, err
+	}
 	if len(t.Placement) == 0 {
 		create.Partitions, create.Replicas = b.withDefaults(t.Partitions, t.Replicas)
+		if t.InSlots || t.Partitions == UseDefault {
+			create.Partitions = metadata.PartitionsIn(create.GetPartitions(), lanes)
+		}
 	} else if t.Partitions != UseDefault || t.Replicas != UseDefault {
 		return nil, errcode.New(errcode.InvalidRequest, "give either a placement or the numbers of partitions and replicas, not both")
 	}
-	_, err := b.change(ctx, &clusterv1.ChangeRequest{ValidateOnly: t.ValidateOnly, Change: &clusterv1.ChangeRequest_CreateTopic{CreateTopic: create}})
+	_, err = b.change(ctx, &clusterv1.ChangeRequest{ValidateOnly: t.ValidateOnly, Change: &clusterv1.ChangeRequest_CreateTopic{CreateTopic: create}})
 	if err != nil {
 		return nil, err
 	}

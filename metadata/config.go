@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/sluicemq/sluice/priority"
 	"github.com/sluicemq/sluice/record"
 )
 
@@ -39,6 +40,8 @@ type TopicConfig struct {
 	DeleteRetention                    time.Duration
 	MinCompactionLag, MaxCompactionLag time.Duration
 	MinCleanableRatio                  float64
+
+	Lanes priority.Lanes
 
 	minISR                         int // 0 if nothing sets it
 	gzipLevel, lz4Level, zstdLevel int
@@ -102,6 +105,7 @@ func (d *defaults) build(own map[string]string) *TopicConfig {
 			s.store(&c, value)
 		}
 	}
+	c.Lanes, _ = LanesOf(own) // the controller stores no settings that fail
 	switch c.Compression {
 	case record.Gzip:
 		c.CompressionLevel = max(c.gzipLevel, 0) // Kafka writes gzip's default as -1

@@ -1,6 +1,10 @@
 package metadata
 
-import "github.com/sluicemq/sluice/internal/id"
+import (
+	"reflect"
+
+	"github.com/sluicemq/sluice/internal/id"
+)
 
 // Delta is what differs between two images, in the order of [Image.Topics].
 type Delta struct {
@@ -19,7 +23,7 @@ func Diff(earlier, later *Image) Delta {
 			delta.Removed = append(delta.Removed, was.ID)
 			return
 		}
-		reconfigured := was != nil && *was.Config != *is.Config
+		reconfigured := was != nil && was.Config != is.Config && !reflect.DeepEqual(was.Config, is.Config)
 		for i, p := range is.Partitions {
 			if reconfigured || !was.holds(i, p) {
 				delta.Changed = append(delta.Changed, id.TopicPartition{Topic: is.ID, Partition: id.Partition(i)})

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -65,7 +66,7 @@ func TestRandomHistories(t *testing.T) {
 
 func slowDiff(earlier, later *metadata.Image) (delta metadata.Delta) {
 	for tp, p := range later.Partitions() {
-		if t, was := earlier.Partition(tp); was == nil || fmt.Sprint(was) != fmt.Sprint(p) || *t.Config != *later.TopicByID(tp.Topic).Config {
+		if t, was := earlier.Partition(tp); was == nil || fmt.Sprint(was) != fmt.Sprint(p) || !reflect.DeepEqual(t.Config, later.TopicByID(tp.Topic).Config) {
 			delta.Changed = append(delta.Changed, tp)
 		}
 	}

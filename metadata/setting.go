@@ -16,7 +16,7 @@ import (
 // MinISRSetting is the name of the one setting whose default and limit depend on the topic's replica count.
 const MinISRSetting = "min.insync.replicas"
 
-// maxValueLength is the longest value of any setting, in bytes.
+// maxValueLength is the longest value of a setting that has no limit of its own, in bytes.
 const maxValueLength = 64
 
 // Kind is the type of a setting's value. The numbers are those of Kafka's DescribeConfigs.
@@ -45,8 +45,9 @@ type TopicSetting struct {
 	// Fixed is set if Sluice lacks the feature and accepts only the default. Doc then gives the reason.
 	Fixed bool
 
-	valid func(value string) bool
-	store func(c *TopicConfig, value string)
+	longest int
+	valid   func(value string) bool
+	store   func(c *TopicConfig, value string)
 }
 
 // TopicSettings returns the table of topic settings, in order of name.
@@ -70,7 +71,7 @@ func FindTopicSetting(name string) (TopicSetting, error) {
 // Check returns an [errcode.InvalidConfig] that says what is allowed, unless the value is.
 func (s TopicSetting) Check(value string) error {
 	switch {
-	case len(value) <= maxValueLength && s.valid(value):
+	case len(value) <= max(s.longest, maxValueLength) && s.valid(value):
 		return nil
 	case s.Fixed:
 		return errcode.New(errcode.InvalidConfig, "%s cannot be %.80q, only %s. %s", s.Name, value, s.Allowed, s.Doc)

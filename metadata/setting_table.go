@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/sluicemq/sluice/priority"
 	"github.com/sluicemq/sluice/record"
 )
 
@@ -17,7 +18,7 @@ const (
 
 var codecs = map[string]record.Compression{"gzip": record.Gzip, "snappy": record.Snappy, "lz4": record.LZ4, "zstd": record.Zstd}
 
-// topicSettings has every topic setting that Kafka 4.0 documents, in order of name.
+// topicSettings has every topic setting that Kafka 4.0 documents, and Sluice's own, in order of name.
 var topicSettings = []TopicSetting{
 	TopicSetting{
 		Name: "cleanup.policy", BrokerName: "log.cleanup.policy", Default: "delete",
@@ -105,6 +106,14 @@ var topicSettings = []TopicSetting{
 			"The default is 1 for a topic with one or two replicas. A broker's value is capped at the topic's replica count; a topic's own may not exceed it.",
 	}.integer(KindInt, 1, math.MaxInt32, func(c *TopicConfig, n int64) { c.minISR = int(n) }),
 	TopicSetting{Name: "preallocate", Default: "false", Doc: "Sluice's segment files grow as they are written."}.fixed(KindBool),
+	TopicSetting{
+		Name: priority.DefaultSetting,
+		Doc:  "The lane of a record that has no priority. If empty, the middle one, or the lower of the middle two.",
+	}.laneName(),
+	TopicSetting{
+		Name: priority.LanesSetting,
+		Doc:  "The topic's lanes, highest first. Each slot has one partition for each. It is fixed when the topic is created.",
+	}.lanes(),
 	TopicSetting{Name: "remote.log.copy.disable", Default: "false", Doc: noTiering}.fixed(KindBool),
 	TopicSetting{Name: "remote.log.delete.on.disable", Default: "false", Doc: noTiering}.fixed(KindBool),
 	TopicSetting{Name: "remote.storage.enable", Default: "false", Doc: noTiering}.fixed(KindBool),

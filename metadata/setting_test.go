@@ -16,8 +16,8 @@ import (
 
 func TestTheTableIsInOrderAndAcceptsItsDefaults(t *testing.T) {
 	table := metadata.TopicSettings()
-	if len(table) != 33 || !slices.IsSortedFunc(table, func(a, b metadata.TopicSetting) int { return strings.Compare(a.Name, b.Name) }) {
-		t.Errorf("want Kafka's 33 settings in order of name; there are %d", len(table))
+	if len(table) != 35 || !slices.IsSortedFunc(table, func(a, b metadata.TopicSetting) int { return strings.Compare(a.Name, b.Name) }) {
+		t.Errorf("want Kafka's 33 settings and the 2 of lanes in order of name; there are %d", len(table))
 	}
 	for _, s := range table {
 		if err := s.Check(s.Default); err != nil || s.Doc == "" {

@@ -143,7 +143,12 @@ func topicMessage(topic *metadata.Topic) *sluicev1.Topic {
 			MinIsr:      int32(p.MinISR),
 		}
 	}
+	var lanes []*sluicev1.Lane
+	for i, lane := range topic.Config.Lanes.Levels {
+		lanes = append(lanes, &sluicev1.Lane{Name: lane.Name, Weight: int32(lane.Weight), IsDefault: i == topic.Config.Lanes.Default})
+	}
 	return &sluicev1.Topic{
+		Lanes:           lanes,
 		Name:            topic.Name,
 		Id:              topic.ID.Bytes(),
 		Partitions:      partitions,

@@ -25,6 +25,7 @@ func (s *adminService) CreateTopic(ctx context.Context, request *sluicev1.Create
 	topic, err := s.broker.CreateTopic(ctx, broker.NewTopic{
 		Name:         request.GetTopic(),
 		Partitions:   cmp.Or(request.GetPartitions(), broker.UseDefault),
+		InSlots:      true,
 		Replicas:     cmp.Or(request.GetReplicas(), broker.UseDefault),
 		Placement:    placementOf(request.GetPlacement()),
 		Settings:     request.GetSettings(),
@@ -110,7 +111,8 @@ func (s *adminService) AddPartitions(ctx context.Context, request *sluicev1.AddP
 	if err != nil {
 		return nil, err
 	}
-	if err := s.broker.GrowTopic(ctx, topic.ID, request.GetTotal(), placementOf(request.GetPlacement()), request.GetDryRun()); err != nil {
+	total := metadata.PartitionsIn(request.GetTotal(), topic.Config.Lanes)
+	if err := s.broker.GrowTopic(ctx, topic.ID, total, placementOf(request.GetPlacement()), request.GetDryRun()); err != nil {
 		return nil, err
 	}
 	return &sluicev1.AddPartitionsResponse{Version: s.version()}, nil

@@ -7,18 +7,22 @@ import (
 	"github.com/sluicemq/sluice/errcode"
 	"github.com/sluicemq/sluice/internal/id"
 	"github.com/sluicemq/sluice/metadata"
+	"github.com/sluicemq/sluice/priority"
 	clusterv1 "github.com/sluicemq/sluice/proto/cluster/v1"
 )
 
 // place returns the replicas of the partitions that a topic is to gain: those given, or else an even spread.
 // Every list has an active broker.
-func (d *Draft) place(existing []*metadata.Partition, partitions, replicas int, given []*clusterv1.ReplicaList) ([]nodes, error) {
+func (d *Draft) place(existing []*metadata.Partition, lanes priority.Lanes, partitions, replicas int, given []*clusterv1.ReplicaList) ([]nodes, error) {
 	if total := len(existing) + partitions; total > metadata.MaxTopicPartitions {
 		return nil, errcode.New(errcode.InvalidPartitions, "a topic can have at most %d partitions, not %d", metadata.MaxTopicPartitions, total)
 	}
 	if has := d.edit.PartitionCount(); has+partitions > metadata.MaxPartitions {
 		return nil, errcode.New(errcode.PolicyViolation, "the cluster has %d partitions, and %d more would pass its limit of %d; delete a topic first",
 			has, partitions, metadata.MaxPartitions)
+	}
+	if err := checkSlots(lanes, len(existing)+partitions); err != nil {
+		return nil, err
 	}
 	if len(given) > 0 {
 		return d.checkPlacement(given, replicas)
@@ -33,7 +37,7 @@ func (d *Draft) place(existing []*metadata.Partition, partitions, replicas int, 
 	case !slices.ContainsFunc(brokers, func(b *metadata.Broker) bool { return b.State == metadata.Active }):
 		return nil, errcode.New(errcode.InvalidReplicationFactor, "none of the cluster's %d brokers is active", len(brokers))
 	}
-	return d.spread(existing, partitions, replicas), nil
+	return byLane(d.spread(existing, partitions, replicas), lanes, len(existing)), nil
 }
 
 func (d *Draft) checkPlacement(given []*clusterv1.ReplicaList, replicas int) ([]nodes, error) {

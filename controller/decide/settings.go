@@ -1,6 +1,7 @@
 package decide
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strconv"
@@ -32,7 +33,7 @@ func (d *Draft) ConfigureTopic(request *clusterv1.ConfigureTopic) error {
 			return err
 		}
 	}
-	if err := checkSettings(settings, len(t.Partitions[0].Replicas)); err != nil {
+	if err := cmp.Or(checkSameLanes(t, settings), checkSettings(settings, len(t.Partitions[0].Replicas))); err != nil {
 		return err
 	}
 	if !maps.Equal(settings, t.Settings) {
@@ -84,6 +85,9 @@ func (d *Draft) valueOf(own map[string]string, name string) string {
 // checkSettings checks a topic's own settings, each alone and then against the others and the topic.
 func checkSettings(settings map[string]string, replicas int) error {
 	if err := metadata.CheckTopicSettings(settings); err != nil {
+		return err
+	}
+	if _, err := metadata.LanesOf(settings); err != nil {
 		return err
 	}
 	number := func(name string) (int64, bool) {

@@ -31,7 +31,11 @@ func (d *Draft) CreateTopic(request *clusterv1.CreateTopic) error {
 	if partitions < 1 {
 		return errcode.New(errcode.InvalidPartitions, "a topic needs at least 1 partition, not %d", partitions)
 	}
-	placement, err := d.place(nil, partitions, replicas, given)
+	lanes, err := metadata.LanesOf(request.GetSettings())
+	if err != nil {
+		return err
+	}
+	placement, err := d.place(nil, lanes, partitions, replicas, given)
 	if err != nil {
 		return err
 	}
@@ -51,13 +55,16 @@ func (d *Draft) GrowTopic(request *clusterv1.GrowTopic) error {
 		return err
 	}
 	had, total, given := len(t.Partitions), int(request.GetPartitions()), request.GetPlacement()
+	if width := t.Config.Lanes.Width(); total <= had && width > 1 {
+		return errcode.New(errcode.InvalidPartitions, "topic %q has %d slots of %d lanes, which are %d partitions, and can only grow", t.Name, had/width, width, had)
+	}
 	if total <= had {
 		return errcode.New(errcode.InvalidPartitions, "topic %q has %d partitions and can only grow, so it cannot be set to %d", t.Name, had, total)
 	}
 	if len(given) > 0 && len(given) != total-had {
 		return errcode.New(errcode.InvalidReplicaAssignment, "%d partitions are added, but the placement lists %d", total-had, len(given))
 	}
-	placement, err := d.place(t.Partitions, total-had, len(t.Partitions[0].Replicas), given)
+	placement, err := d.place(t.Partitions, t.Config.Lanes, total-had, len(t.Partitions[0].Replicas), given)
 	if err != nil {
 		return err
 	}

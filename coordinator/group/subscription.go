@@ -101,5 +101,5 @@ func (r resolver) topics(s *subscription) []assign.Topic {
 }
 
 func assignable(t *metadata.Topic) assign.Topic {
-	return assign.Topic{ID: t.ID, Name: t.Name, Partitions: len(t.Partitions), Width: 1}
+	return assign.Topic{ID: t.ID, Name: t.Name, Partitions: len(t.Partitions), Width: t.Config.Lanes.Width()}
 }

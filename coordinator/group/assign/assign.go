@@ -10,6 +10,7 @@ import (
 
 	"github.com/sluicemq/sluice/errcode"
 	"github.com/sluicemq/sluice/internal/id"
+	"github.com/sluicemq/sluice/priority"
 )
 
 // Strategy is a way to share out units.
@@ -43,18 +44,32 @@ func Parse(name string) (Strategy, error) {
 // Options are a member's wishes, by name.
 type Options map[string]string
 
-// Copartition, if "true", keeps together the partitions with the same number in those of the member's topics
+// Copartition set to "true" keeps together the partitions with the same number in those of the member's topics
 // that the same members read.
 const Copartition = "copartition"
 
+// Buckets, such as "gold:70,silver:30", divides each of the member's topics by weight. Bucket names the one that
+// the member reads, besides those that nobody reads.
+const Buckets, Bucket = "buckets", "bucket"
+
+// maxOptionLength bounds an option's value, in bytes.
+const maxOptionLength = 1024
+
 // Check refuses an option that is unknown, or has a bad value.
 func (o Options) Check() error {
+	buckets, malformed := priority.Parse(o[Buckets])
 	for _, name := range slices.Sorted(maps.Keys(o)) {
 		switch value := o[name]; {
-		case name != Copartition:
-			return errcode.New(errcode.InvalidRequest, "there is no assignor option %.100q; the only one is %s", name, Copartition)
-		case value != "true" && value != "false":
+		case name != Copartition && name != Buckets && name != Bucket:
+			return errcode.New(errcode.InvalidRequest, "there is no assignor option %.100q; use %s, %s or %s", name, Copartition, Buckets, Bucket)
+		case len(value) > maxOptionLength:
+			return errcode.New(errcode.InvalidRequest, "the assignor option %s has %d bytes, and the limit is %d", name, len(value), maxOptionLength)
+		case name == Copartition && value != "true" && value != "false":
 			return errcode.New(errcode.InvalidRequest, "the assignor option %s is true or false, not %.100q", name, value)
+		case malformed != nil:
+			return errcode.New(errcode.InvalidRequest, "the assignor option %s cannot be used: %v", Buckets, malformed)
+		case name == Bucket && buckets.Index(value) < 0:
+			return errcode.New(errcode.InvalidRequest, "there is no bucket %.100q: the buckets are %q", value, buckets)
 		}
 	}
 	return nil

@@ -18,7 +18,7 @@ type unit struct {
 	owner      int // an index into the members
 }
 
-// pool is the units of all topics that the same members read.
+// pool is the units of all topics, or buckets, that the same members read.
 type pool struct {
 	readers []int // rising
 	// series has the units of each topic, or of all together if they are co-partitioned.
@@ -46,33 +46,36 @@ func gather(members []Member) []*pool {
 	var pools []*pool
 	byReaders := map[string]*pool{}
 	for _, t := range slices.SortedFunc(maps.Keys(readers), func(a, b Topic) int { return cmp.Compare(a.Name, b.Name) }) {
-		var key []byte
-		together := false
-		for _, i := range readers[t] {
-			key = binary.AppendUvarint(key, uint64(i))
-			together = together || members[i].Options[Copartition] == "true"
+		for _, part := range portions(t, readers[t], members) {
+			var key []byte
+			together := false
+			for _, i := range part.readers {
+				key = binary.AppendUvarint(key, uint64(i))
+				together = together || members[i].Options[Copartition] == "true"
+			}
+			p := byReaders[string(key)]
+			if p == nil {
+				p = &pool{readers: part.readers}
+				byReaders[string(key)], pools = p, append(pools, p)
+			}
+			if !together || len(p.series) == 0 {
+				p.series = append(p.series, nil)
+			}
+			p.extendLastSeries(t, part)
 		}
-		p := byReaders[string(key)]
-		if p == nil {
-			p = &pool{readers: readers[t]}
-			byReaders[string(key)], pools = p, append(pools, p)
-		}
-		if !together || len(p.series) == 0 {
-			p.series = append(p.series, nil)
-		}
-		p.extendLastSeries(t)
 	}
 	return pools
 }
 
-func (p *pool) extendLastSeries(t Topic) {
+func (p *pool) extendLastSeries(t Topic, part portion) {
 	units := p.series[len(p.series)-1]
-	for partition := range t.Partitions {
+	for partition := part.first * t.Width; partition < min((part.first+part.count)*t.Width, t.Partitions); partition++ {
 		number := partition / t.Width
-		if number == len(units) {
-			units = append(units, &unit{number: number, owner: nobody})
+		i, found := slices.BinarySearchFunc(units, number, func(u *unit, n int) int { return cmp.Compare(u.number, n) })
+		if !found {
+			units = slices.Insert(units, i, &unit{number: number, owner: nobody})
 		}
-		units[number].partitions = append(units[number].partitions, id.TopicPartition{Topic: t.ID, Partition: id.Partition(partition)})
+		units[i].partitions = append(units[i].partitions, id.TopicPartition{Topic: t.ID, Partition: id.Partition(partition)})
 	}
 	p.series[len(p.series)-1] = units
 }

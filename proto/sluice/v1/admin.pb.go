@@ -187,7 +187,7 @@ type CreateTopicRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Up to 249 ASCII letters, digits, dots, underscores and dashes.
 	Topic string `protobuf:"bytes,1,opt,name=topic,proto3" json:"topic,omitempty"`
-	// The number of partitions. 0 means the broker's default.
+	// The number of partitions, or of slots if the settings have `priority.lanes`. 0 means the broker's default.
 	Partitions int32 `protobuf:"varint,2,opt,name=partitions,proto3" json:"partitions,omitempty"`
 	// The number of replicas of each. 0 means the broker's default.
 	Replicas int32 `protobuf:"varint,3,opt,name=replicas,proto3" json:"replicas,omitempty"`
@@ -919,7 +919,7 @@ type AddPartitionsRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The topic's name.
 	Topic string `protobuf:"bytes,1,opt,name=topic,proto3" json:"topic,omitempty"`
-	// The number of partitions that it shall have.
+	// The number of partitions that it shall have, or of slots if it has lanes.
 	Total int32 `protobuf:"varint,2,opt,name=total,proto3" json:"total,omitempty"`
 	// Optional: one entry for each added partition.
 	Placement []*Placement `protobuf:"bytes,3,rep,name=placement,proto3" json:"placement,omitempty"`

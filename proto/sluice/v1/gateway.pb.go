@@ -162,8 +162,11 @@ type Record struct {
 	//
 	//	*Record_Offset
 	OffsetPresence isRecord_OffsetPresence `protobuf_oneof:"offset_presence"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// The lane, in a topic with `priority.lanes`; the key then picks the slot. If Publish is given none, it is the
+	// topic's `priority.default`. A name that is not one of the topic's lanes is refused.
+	Priority      string `protobuf:"bytes,9,opt,name=priority,proto3" json:"priority,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Record) Reset() {
@@ -299,6 +302,13 @@ func (x *Record) GetOffset() int64 {
 		}
 	}
 	return 0
+}
+
+func (x *Record) GetPriority() string {
+	if x != nil {
+		return x.Priority
+	}
+	return ""
 }
 
 type isRecord_KeyForm interface {
@@ -1149,8 +1159,16 @@ type SubscribeStart struct {
 	Text bool `protobuf:"varint,7,opt,name=text,proto3" json:"text,omitempty"`
 	// Read the records of open and aborted transactions too.
 	ReadUncommitted bool `protobuf:"varint,8,opt,name=read_uncommitted,json=readUncommitted,proto3" json:"read_uncommitted,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// Serve the highest lane or topic that has records, instead of all in the ratio of their weights. What has been
+	// sent cannot be overtaken, so keep `max_unacknowledged` small.
+	Strict bool `protobuf:"varint,9,opt,name=strict,proto3" json:"strict,omitempty"`
+	// With `strict`: a lower one that has waited this long gets a turn; five seconds if it is 0.
+	MaxWaitMs int32 `protobuf:"varint,10,opt,name=max_wait_ms,json=maxWaitMs,proto3" json:"max_wait_ms,omitempty"`
+	// Ranks `topics`, highest first, with a weight from 1 to 1,000 for each. Their partitions with equal numbers then
+	// go to one member. Without it the topics are equals.
+	TopicWeights  []int32 `protobuf:"varint,11,rep,packed,name=topic_weights,json=topicWeights,proto3" json:"topic_weights,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *SubscribeStart) Reset() {
@@ -1237,6 +1255,27 @@ func (x *SubscribeStart) GetReadUncommitted() bool {
 		return x.ReadUncommitted
 	}
 	return false
+}
+
+func (x *SubscribeStart) GetStrict() bool {
+	if x != nil {
+		return x.Strict
+	}
+	return false
+}
+
+func (x *SubscribeStart) GetMaxWaitMs() int32 {
+	if x != nil {
+		return x.MaxWaitMs
+	}
+	return 0
+}
+
+func (x *SubscribeStart) GetTopicWeights() []int32 {
+	if x != nil {
+		return x.TopicWeights
+	}
+	return nil
 }
 
 // SubscribeResponse carries the next records.
@@ -1444,7 +1483,7 @@ var File_sluice_v1_gateway_proto protoreflect.FileDescriptor
 
 const file_sluice_v1_gateway_proto_rawDesc = "" +
 	"\n" +
-	"\x17sluice/v1/gateway.proto\x12\tsluice.v1\x1a\x15sluice/v1/error.proto\x1a\x17sluice/v1/produce.proto\"\xd7\x02\n" +
+	"\x17sluice/v1/gateway.proto\x12\tsluice.v1\x1a\x15sluice/v1/error.proto\x1a\x17sluice/v1/produce.proto\"\xf3\x02\n" +
 	"\x06Record\x12\x12\n" +
 	"\x03key\x18\x01 \x01(\fH\x00R\x03key\x12\x1b\n" +
 	"\bkey_text\x18\x02 \x01(\tH\x00R\akeyText\x12\x16\n" +
@@ -1454,7 +1493,8 @@ const file_sluice_v1_gateway_proto_rawDesc = "" +
 	"\aheaders\x18\x05 \x03(\v2\x11.sluice.v1.HeaderR\aheaders\x12#\n" +
 	"\ftimestamp_ms\x18\x06 \x01(\x03H\x02R\vtimestampMs\x12\x1e\n" +
 	"\tpartition\x18\a \x01(\x05H\x03R\tpartition\x12\x18\n" +
-	"\x06offset\x18\b \x01(\x03H\x04R\x06offsetB\n" +
+	"\x06offset\x18\b \x01(\x03H\x04R\x06offset\x12\x1a\n" +
+	"\bpriority\x18\t \x01(\tR\bpriorityB\n" +
 	"\n" +
 	"\bkey_formB\f\n" +
 	"\n" +
@@ -1512,7 +1552,7 @@ const file_sluice_v1_gateway_proto_rawDesc = "" +
 	"\arecords\x18\x01 \x03(\v2\x11.sluice.v1.RecordR\arecords\"\\\n" +
 	"\x10SubscribeRequest\x12/\n" +
 	"\x05start\x18\x01 \x01(\v2\x19.sluice.v1.SubscribeStartR\x05start\x12\x17\n" +
-	"\aack_ids\x18\x02 \x03(\x04R\x06ackIds\"\x94\x02\n" +
+	"\aack_ids\x18\x02 \x03(\x04R\x06ackIds\"\xf1\x02\n" +
 	"\x0eSubscribeStart\x12\x14\n" +
 	"\x05group\x18\x01 \x01(\tR\x05group\x12\x16\n" +
 	"\x06topics\x18\x02 \x03(\tR\x06topics\x12#\n" +
@@ -1521,7 +1561,11 @@ const file_sluice_v1_gateway_proto_rawDesc = "" +
 	"\x0eack_timeout_ms\x18\x05 \x01(\x05R\fackTimeoutMs\x12\x1b\n" +
 	"\tuntil_end\x18\x06 \x01(\bR\buntilEnd\x12\x12\n" +
 	"\x04text\x18\a \x01(\bR\x04text\x12)\n" +
-	"\x10read_uncommitted\x18\b \x01(\bR\x0freadUncommitted\"o\n" +
+	"\x10read_uncommitted\x18\b \x01(\bR\x0freadUncommitted\x12\x16\n" +
+	"\x06strict\x18\t \x01(\bR\x06strict\x12\x1e\n" +
+	"\vmax_wait_ms\x18\n" +
+	" \x01(\x05R\tmaxWaitMs\x12#\n" +
+	"\rtopic_weights\x18\v \x03(\x05R\ftopicWeights\"o\n" +
 	"\x11SubscribeResponse\x123\n" +
 	"\n" +
 	"deliveries\x18\x01 \x03(\v2\x13.sluice.v1.DeliveryR\n" +

@@ -473,7 +473,8 @@ type Subscription struct {
 	// members name.
 	Assignor string `protobuf:"bytes,3,opt,name=assignor,proto3" json:"assignor,omitempty"`
 	// Options for the assignor. With "copartition" set to "true", the partitions of this member's topics that have
-	// the same number go to one member.
+	// the same number go to one member. "buckets", such as "gold:70,silver:30", divides each topic's partitions by
+	// weight, and "bucket" names the one that this member reads; a bucket that nobody reads is shared by all.
 	Options       map[string]string `protobuf:"bytes,4,rep,name=options,proto3" json:"options,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -354,7 +354,9 @@ type Topic struct {
 	// Its `max.message.bytes`: the size of the largest batch that it takes.
 	MaxMessageBytes int32 `protobuf:"varint,4,opt,name=max_message_bytes,json=maxMessageBytes,proto3" json:"max_message_bytes,omitempty"`
 	// Set if the topic could not be described. Only the name or id that was asked for is then filled in.
-	Error         *Error `protobuf:"bytes,5,opt,name=error,proto3" json:"error,omitempty"`
+	Error *Error `protobuf:"bytes,5,opt,name=error,proto3" json:"error,omitempty"`
+	// Its `priority.lanes`, highest first. With L lanes, partition p is lane p mod L of slot p div L.
+	Lanes         []*Lane `protobuf:"bytes,6,rep,name=lanes,proto3" json:"lanes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -424,6 +426,77 @@ func (x *Topic) GetError() *Error {
 	return nil
 }
 
+func (x *Topic) GetLanes() []*Lane {
+	if x != nil {
+		return x.Lanes
+	}
+	return nil
+}
+
+// Lane is one level of priority in a topic.
+type Lane struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// What a record's priority calls it.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// Its share under backlog, in relation to the other lanes.
+	Weight int32 `protobuf:"varint,2,opt,name=weight,proto3" json:"weight,omitempty"`
+	// Set on the one lane that takes the records without a priority.
+	IsDefault     bool `protobuf:"varint,3,opt,name=is_default,json=isDefault,proto3" json:"is_default,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Lane) Reset() {
+	*x = Lane{}
+	mi := &file_sluice_v1_metadata_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Lane) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Lane) ProtoMessage() {}
+
+func (x *Lane) ProtoReflect() protoreflect.Message {
+	mi := &file_sluice_v1_metadata_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Lane.ProtoReflect.Descriptor instead.
+func (*Lane) Descriptor() ([]byte, []int) {
+	return file_sluice_v1_metadata_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Lane) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Lane) GetWeight() int32 {
+	if x != nil {
+		return x.Weight
+	}
+	return 0
+}
+
+func (x *Lane) GetIsDefault() bool {
+	if x != nil {
+		return x.IsDefault
+	}
+	return false
+}
+
 // Partition says which brokers hold a partition.
 type Partition struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -447,7 +520,7 @@ type Partition struct {
 
 func (x *Partition) Reset() {
 	*x = Partition{}
-	mi := &file_sluice_v1_metadata_proto_msgTypes[4]
+	mi := &file_sluice_v1_metadata_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -459,7 +532,7 @@ func (x *Partition) String() string {
 func (*Partition) ProtoMessage() {}
 
 func (x *Partition) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_v1_metadata_proto_msgTypes[4]
+	mi := &file_sluice_v1_metadata_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -472,7 +545,7 @@ func (x *Partition) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Partition.ProtoReflect.Descriptor instead.
 func (*Partition) Descriptor() ([]byte, []int) {
-	return file_sluice_v1_metadata_proto_rawDescGZIP(), []int{4}
+	return file_sluice_v1_metadata_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Partition) GetPartition() int32 {
@@ -553,7 +626,7 @@ const file_sluice_v1_metadata_proto_rawDesc = "" +
 	"\x04rack\x18\x03 \x01(\tR\x04rack\x12,\n" +
 	"\x05state\x18\x04 \x01(\x0e2\x16.sluice.v1.BrokerStateR\x05state\x12#\n" +
 	"\rkafka_address\x18\x05 \x01(\tR\fkafkaAddress\x12!\n" +
-	"\fhttp_address\x18\x06 \x01(\tR\vhttpAddress\"\xb5\x01\n" +
+	"\fhttp_address\x18\x06 \x01(\tR\vhttpAddress\"\xdc\x01\n" +
 	"\x05Topic\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\fR\x02id\x124\n" +
@@ -561,7 +634,13 @@ const file_sluice_v1_metadata_proto_rawDesc = "" +
 	"partitions\x18\x03 \x03(\v2\x14.sluice.v1.PartitionR\n" +
 	"partitions\x12*\n" +
 	"\x11max_message_bytes\x18\x04 \x01(\x05R\x0fmaxMessageBytes\x12&\n" +
-	"\x05error\x18\x05 \x01(\v2\x10.sluice.v1.ErrorR\x05error\"\xc7\x01\n" +
+	"\x05error\x18\x05 \x01(\v2\x10.sluice.v1.ErrorR\x05error\x12%\n" +
+	"\x05lanes\x18\x06 \x03(\v2\x0f.sluice.v1.LaneR\x05lanes\"Q\n" +
+	"\x04Lane\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
+	"\x06weight\x18\x02 \x01(\x05R\x06weight\x12\x1d\n" +
+	"\n" +
+	"is_default\x18\x03 \x01(\bR\tisDefault\"\xc7\x01\n" +
 	"\tPartition\x12\x1c\n" +
 	"\tpartition\x18\x01 \x01(\x05R\tpartition\x12\x16\n" +
 	"\x06leader\x18\x02 \x01(\x05R\x06leader\x12!\n" +
@@ -589,27 +668,29 @@ func file_sluice_v1_metadata_proto_rawDescGZIP() []byte {
 }
 
 var file_sluice_v1_metadata_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_sluice_v1_metadata_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
+var file_sluice_v1_metadata_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_sluice_v1_metadata_proto_goTypes = []any{
 	(BrokerState)(0),         // 0: sluice.v1.BrokerState
 	(*MetadataRequest)(nil),  // 1: sluice.v1.MetadataRequest
 	(*MetadataResponse)(nil), // 2: sluice.v1.MetadataResponse
 	(*Broker)(nil),           // 3: sluice.v1.Broker
 	(*Topic)(nil),            // 4: sluice.v1.Topic
-	(*Partition)(nil),        // 5: sluice.v1.Partition
-	(*Error)(nil),            // 6: sluice.v1.Error
+	(*Lane)(nil),             // 5: sluice.v1.Lane
+	(*Partition)(nil),        // 6: sluice.v1.Partition
+	(*Error)(nil),            // 7: sluice.v1.Error
 }
 var file_sluice_v1_metadata_proto_depIdxs = []int32{
 	3, // 0: sluice.v1.MetadataResponse.brokers:type_name -> sluice.v1.Broker
 	4, // 1: sluice.v1.MetadataResponse.topics:type_name -> sluice.v1.Topic
 	0, // 2: sluice.v1.Broker.state:type_name -> sluice.v1.BrokerState
-	5, // 3: sluice.v1.Topic.partitions:type_name -> sluice.v1.Partition
-	6, // 4: sluice.v1.Topic.error:type_name -> sluice.v1.Error
-	5, // [5:5] is the sub-list for method output_type
-	5, // [5:5] is the sub-list for method input_type
-	5, // [5:5] is the sub-list for extension type_name
-	5, // [5:5] is the sub-list for extension extendee
-	0, // [0:5] is the sub-list for field type_name
+	6, // 3: sluice.v1.Topic.partitions:type_name -> sluice.v1.Partition
+	7, // 4: sluice.v1.Topic.error:type_name -> sluice.v1.Error
+	5, // 5: sluice.v1.Topic.lanes:type_name -> sluice.v1.Lane
+	6, // [6:6] is the sub-list for method output_type
+	6, // [6:6] is the sub-list for method input_type
+	6, // [6:6] is the sub-list for extension type_name
+	6, // [6:6] is the sub-list for extension extendee
+	0, // [0:6] is the sub-list for field type_name
 }
 
 func init() { file_sluice_v1_metadata_proto_init() }
@@ -624,7 +705,7 @@ func file_sluice_v1_metadata_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_sluice_v1_metadata_proto_rawDesc), len(file_sluice_v1_metadata_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   5,
+			NumMessages:   6,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
