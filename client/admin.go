@@ -26,7 +26,8 @@ func (c *Client) Admin() *Admin { return &Admin{client: c} }
 // NewTopic describes a topic to be created.
 type NewTopic struct {
 	Name string
-	// Partitions and Replicas are the cluster's defaults if they are 0.
+	// Partitions and Replicas are the cluster's defaults if they are 0. With the setting priority.lanes,
+	// Partitions counts slots, each of which has a partition for every lane.
 	Partitions, Replicas int
 	// Placement, in place of the two numbers, lists each partition's brokers with the preferred leader first.
 	Placement [][]BrokerID
@@ -106,7 +107,8 @@ func (a *Admin) AlterTopic(ctx context.Context, name string, c TopicChange) erro
 	return err
 }
 
-// AddPartitions grows a topic to total partitions. Keys then map to other partitions than before.
+// AddPartitions grows a topic to total partitions, or slots if it has lanes. Keys then map to other
+// partitions than before.
 func (a *Admin) AddPartitions(ctx context.Context, name string, total int) error {
 	n, err := count(total, errcode.InvalidPartitions, "partitions")
 	if err != nil {

@@ -71,6 +71,8 @@ type ConsumerStats struct {
 	Commits, FailedCommits int64
 	// Assigned, Revoked and Lost count partitions that came and went.
 	Assigned, Revoked, Lost int64
+	// Held is the time for which [WithTimeAlignment] has held partitions back, added up over them.
+	Held time.Duration
 }
 
 // NewConsumer returns a consumer that has no partitions yet: see [Consumer.Subscribe] and [Consumer.Assign]. It
@@ -143,6 +145,7 @@ func (c *Consumer) Stats() ConsumerStats {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	stats := c.stats
+	stats.Held = c.fetcher.Held()
 	for _, cl := range c.claims {
 		stats.Unfinished += int64(cl.ledger.unfinished)
 	}

@@ -37,8 +37,9 @@ type claim struct {
 	stopped   bool    // by an error, until a seek
 
 	ledger     ledger
-	progressed time.Time // when the oldest unfinished message became that
-	handling   bool      // a handler has one of its messages
+	progressed time.Time   // when the oldest unfinished message became that
+	handling   bool        // a handler has one of its messages
+	slot       *fetch.Slot // which that handler occupies, if other partitions are in it
 	paused     bool
 	pinned     bool // by a Hold
 
@@ -136,7 +137,9 @@ func (c *Consumer) putBack(cl *claim, from Offset) {
 // stop ends the reading of a claim until a seek, and has the error handed out.
 func (c *Consumer) stop(cl *claim, e *ReadError) {
 	cl.turn++
-	cl.stopped, cl.locating = true, false
+	if cl.stopped, cl.locating = true, false; !cl.placed {
+		c.fetcher.Unassign(cl.key()) // so that no other waits for it
+	}
 	c.stops = append(c.stops, e)
 	c.gate(cl)
 	c.changed.Fire()

@@ -42,6 +42,7 @@ func (c *Consumer) locate(claims []*claim) {
 	byTopic := map[string][]*search{}
 	for _, cl := range claims {
 		cl.locating, cl.stopped = true, false
+		c.fetcher.Announce(cl.key())
 		byTopic[cl.Topic] = append(byTopic[cl.Topic], &search{claim: cl, turn: cl.turn})
 	}
 	for _, searches := range byTopic {

@@ -27,6 +27,7 @@ type consumerConfig struct {
 	readerConfig
 	group, instance                 string
 	assignor                        Assignor
+	bucket                          bucketOption
 	sessionTimeout, maxPollInterval time.Duration
 
 	autoCommit     bool

@@ -88,9 +88,13 @@ func (b Batch) putBack(from int) {
 // Poll waits for messages, and returns at least one or else an error: a [*ReadError] for a partition that has
 // stopped, [io.EOF] at the end of a consumer with [UntilEnd], [ErrClosed], one that matches ctx's, or what keeps
 // the consumer out of its group.
-func (c *Consumer) Poll(ctx context.Context) (Batch, error) {
+func (c *Consumer) Poll(ctx context.Context) (Batch, error) { return c.PollUpTo(ctx, c.config.maxPoll) }
+
+// PollUpTo is like [Consumer.Poll], and returns at most n messages, or one if n is less. A message that has been
+// handed out cannot be overtaken by one of a higher priority, so take only as many as can be worked on.
+func (c *Consumer) PollUpTo(ctx context.Context, n int) (Batch, error) {
 	var b Batch
-	err := c.poll(ctx, c.config.maxPoll, &b)
+	err := c.poll(ctx, max(1, min(n, c.config.maxPoll)), &b)
 	return b, err
 }
 
@@ -167,7 +171,7 @@ func (c *Consumer) gather(ctx context.Context, limit int, forHandler bool, into 
 		}
 		var y fetch.Yield
 		if c.sure(now) {
-			y = c.fetcher.TakeNow(limit, func(from fetch.Key, epoch record.LeaderEpoch, records []record.Record) {
+			y = c.fetcher.TakeNow(limit, func(from fetch.Source, epoch record.LeaderEpoch, records []record.Record) {
 				c.handOut(now, from, epoch, records, into)
 			})
 		}
@@ -215,7 +219,7 @@ func (c *Consumer) atEnd() bool {
 }
 
 // handOut enters records in their partition's ledger, and adds them to a batch.
-func (c *Consumer) handOut(now time.Time, from fetch.Key, epoch record.LeaderEpoch, records []record.Record, into *Batch) {
+func (c *Consumer) handOut(now time.Time, from fetch.Source, epoch record.LeaderEpoch, records []record.Record, into *Batch) {
 	cl := c.claims[TopicPartition{from.Topic, Partition(from.Partition)}]
 	if cl.ledger.len() == 0 {
 		cl.progressed = now
@@ -231,7 +235,7 @@ func (c *Consumer) handOut(now time.Time, from fetch.Key, epoch record.LeaderEpo
 // lend holds back the partitions that must give nothing more for now.
 func (c *Consumer) lend(b *Batch, toHandler bool) {
 	if toHandler {
-		b.claims[0].handling = true
+		b.claims[0].handling, b.claims[0].slot = true, c.fetcher.Occupy(b.claims[0].key())
 		c.handlers++
 	}
 	for _, cl := range b.claims {

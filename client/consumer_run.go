@@ -44,8 +44,9 @@ type permanentError struct{ error }
 func (e permanentError) Unwrap() error { return e.error }
 
 // Run calls a handler for each message: one at a time and in order for each partition, and for different
-// partitions in parallel. A handler that fails or panics is retried, and its message then goes to the dead-letter
-// topic. Without one, Run ends with a [*HandlerError], and the message stays unfinished.
+// partitions in parallel. The lanes of a slot count as one partition here, so that a key is with one handler at a
+// time. A handler that fails or panics is retried, and its message then goes to the dead-letter topic. Without
+// one, Run ends with a [*HandlerError], and the message stays unfinished.
 //
 // Run also ends with any error of [Consumer.Poll], but with nil for [io.EOF]. No handler is running when it returns.
 func (c *Consumer) Run(ctx context.Context, handle Handler) error {
@@ -96,6 +97,10 @@ func (c *Consumer) handled(cl *claim) {
 	defer c.mu.Unlock()
 	cl.handling, c.active = false, time.Now()
 	c.handlers--
+	if cl.slot != nil {
+		c.fetcher.Vacate(cl.slot)
+		cl.slot = nil
+	}
 	if c.gate(cl); cl.leaving || cl.ended() {
 		c.changed.Fire()
 	}

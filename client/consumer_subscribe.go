@@ -45,7 +45,7 @@ func (c *Consumer) subscribe(ctx context.Context, s *sluicev1.Subscription) (err
 	if err := c.coordinator.Find(ctx); err != nil {
 		return err
 	}
-	s.Assignor = string(c.config.assignor)
+	s.Assignor, s.Options = string(c.config.assignor), c.config.assignorOptions()
 	c.update(func() {
 		switch {
 		case c.closed:

@@ -7,9 +7,12 @@ import (
 	"time"
 
 	"github.com/sluicemq/sluice/client/internal/cluster"
+	"github.com/sluicemq/sluice/client/internal/fetch"
 	"github.com/sluicemq/sluice/errcode"
 	"github.com/sluicemq/sluice/internal/id"
+	"github.com/sluicemq/sluice/priority"
 	sluicev1 "github.com/sluicemq/sluice/proto/sluice/v1"
+	"github.com/sluicemq/sluice/record"
 )
 
 // describePatience is how long a description waits for a partition's offsets. It is short, because a topic is
@@ -18,8 +21,9 @@ const describePatience = time.Second
 
 // TopicDescription is a topic with its settings and offsets.
 type TopicDescription struct {
-	Name string
-	ID   TopicID
+	Name  string
+	ID    TopicID
+	Lanes priority.Lanes
 	// Settings has every setting, with the value in force.
 	Settings   []TopicSetting
 	Partitions []PartitionDescription
@@ -54,7 +58,10 @@ type PartitionDescription struct {
 	PartitionInfo
 	// StartOffset and EndOffset are [NoOffset] if the leader could not tell them, and Err then says why.
 	StartOffset, EndOffset Offset
-	Err                    error
+	// Age is that of its first record, by the timestamp. It is measured only in a topic with lanes, and is
+	// otherwise [UnknownLag].
+	Age time.Duration
+	Err error
 }
 
 // DescribeTopic returns a topic's settings and partitions. A partition whose leader is missing or silent does
@@ -76,13 +83,13 @@ func (a *Admin) DescribeTopic(ctx context.Context, name string) (TopicDescriptio
 	}
 
 	topic := topicOf(t.Described)
-	d := TopicDescription{Name: topic.Name, ID: topic.ID}
+	d := TopicDescription{Name: topic.Name, ID: topic.ID, Lanes: topic.Lanes}
 	for _, s := range answer.GetSettings() {
 		d.Settings = append(d.Settings, TopicSetting{s.GetName(), s.GetValue(), settingSources[s.GetSource()], s.GetDoc()})
 	}
 	led := partitions[:0]
 	for i, p := range topic.Partitions {
-		d.Partitions = append(d.Partitions, PartitionDescription{p, NoOffset, NoOffset, t.NoLeader(int32(i))})
+		d.Partitions = append(d.Partitions, PartitionDescription{p, NoOffset, NoOffset, UnknownLag, t.NoLeader(int32(i))})
 		if p.Leader != NoBroker {
 			led = append(led, int32(i))
 		}
@@ -96,7 +103,28 @@ func (a *Admin) DescribeTopic(ctx context.Context, name string) (TopicDescriptio
 		part := &d.Partitions[p]
 		part.StartOffset, part.EndOffset, part.Err = starts[i].Offset, ends[i].Offset, cmp.Or(starts[i].Err, ends[i].Err)
 	}
+	if len(d.Lanes.Levels) > 0 {
+		a.measureOldest(ctx, t, d.Partitions)
+	}
 	return d, ctx.Err()
+}
+
+// measureOldest fills in the ages, which are the lag of a group that has read nothing.
+func (a *Admin) measureOldest(ctx context.Context, t *cluster.Topic, partitions []PartitionDescription) {
+	var spans []fetch.Span
+	lags, unread := make([]GroupPartition, len(partitions)), map[int32]*GroupPartition{}
+	for i, p := range partitions {
+		if p.Err == nil && p.StartOffset < p.EndOffset {
+			unread[int32(i)] = &lags[i]
+			spans = append(spans, fetch.Span{Topic: t, Partition: int32(i), From: p.StartOffset, Epoch: record.NoLeaderEpoch, End: p.EndOffset})
+		}
+	}
+	a.measureAge(ctx, spans, unread)
+	for i := range partitions {
+		if partitions[i].Err == nil {
+			partitions[i].Age = lags[i].LagTime
+		}
+	}
 }
 
 // PartitionOffset is where a [Position] lies in one partition.

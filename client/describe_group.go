@@ -44,6 +44,8 @@ type GroupMember struct {
 // GroupPartition says how far a group has got in one partition.
 type GroupPartition struct {
 	TopicPartition
+	// Lane is empty in a topic without lanes.
+	Lane string
 	// Member is the id of its owner, or empty.
 	Member string
 	// Committed is [NoOffset], and CommittedAt the zero time, if the group has no offset.
@@ -159,6 +161,7 @@ func (a *Admin) measureLag(ctx context.Context, partitions []GroupPartition) {
 	behind := map[int32]*GroupPartition{}
 	for i := range partitions {
 		p := &partitions[i]
+		p.Lane = t.Lanes.Name(int(p.Partition))
 		p.StartOffset, p.EndOffset, p.Err = starts[i].Offset, ends[i].Offset, cmp.Or(p.Err, starts[i].Err, ends[i].Err)
 		if p.Err != nil || p.Committed == NoOffset {
 			continue
@@ -186,8 +189,8 @@ func (a *Admin) measureAge(ctx context.Context, spans []fetch.Span, behind map[i
 	for err == nil && len(behind) > 0 {
 		var key fetch.Key
 		var stop *fetch.Stop
-		stop, err = f.Take(ctx, 1, func(from fetch.Key, _ record.LeaderEpoch, records []record.Record) {
-			key, behind[from.Partition].LagTime = from, UnknownLag
+		stop, err = f.Take(ctx, 1, func(from fetch.Source, _ record.LeaderEpoch, records []record.Record) {
+			key, behind[from.Partition].LagTime = from.Key, UnknownLag
 			if written := records[0].Timestamp; written >= 0 {
 				behind[from.Partition].LagTime = max(0, time.Since(written.Time()))
 			}

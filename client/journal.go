@@ -42,6 +42,7 @@ type journalLine struct {
 	Version      int             `json:"sluiceJournal"`
 	Topic        string          `json:"topic"`
 	Partition    *Partition      `json:"partition,omitempty"`
+	Priority     string          `json:"priority,omitempty"` // only in place of a partition
 	Timestamp    int64           `json:"timestamp"`
 	Key          journalBytes    `json:"key"`
 	Value        journalBytes    `json:"value"`
@@ -97,6 +98,8 @@ func lineOf(e *ProduceError, now time.Time) journalLine {
 	line.Code, _ = errors.AsType[errcode.Code](e)
 	if partition, ok := r.Partition.Get(); ok {
 		line.Partition = &partition
+	} else {
+		line.Priority = r.Priority
 	}
 	for _, h := range r.Headers {
 		line.Headers = append(line.Headers, journalHeader{[]byte(h.Key), h.Value})
@@ -114,7 +117,7 @@ func parseJournalLine(text []byte) (JournalEntry, error) {
 	case line.Version < 1:
 		return JournalEntry{}, errors.New("it is not from a failure journal")
 	}
-	r := Record{Topic: line.Topic, Key: line.Key, Value: line.Value, Time: record.Timestamp(line.Timestamp).Time()}
+	r := Record{Topic: line.Topic, Priority: line.Priority, Key: line.Key, Value: line.Value, Time: record.Timestamp(line.Timestamp).Time()}
 	r.Untimed = r.Time.IsZero()
 	if line.Partition != nil {
 		r.Partition = InPartition(*line.Partition)

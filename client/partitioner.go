@@ -5,6 +5,7 @@ import (
 	"hash/crc32"
 
 	"github.com/sluicemq/sluice/client/internal/produce"
+	"github.com/sluicemq/sluice/priority"
 )
 
 // Partitioner chooses the partition of each record that names none. It is called on the goroutine that sends,
@@ -20,19 +21,28 @@ type PartitionerFunc func(r Record, topic Layout) (Partition, error)
 func (f PartitionerFunc) Partition(r Record, topic Layout) (Partition, error) { return f(r, topic) }
 
 // Layout is what a [Partitioner] is told about a record's topic. Only a [Producer] can make one.
-type Layout struct{ topic *produce.Topic }
+//
+// Of a topic with lanes it shows only the record's lane, so that the partitioner chooses a slot.
+type Layout struct {
+	topic *produce.Topic
+	lanes priority.Lanes
+	lane  int
+}
+
+// partition returns the topic's own number for one of the layout's partitions.
+func (l Layout) partition(p Partition) Partition { return Partition(l.lanes.Partition(int(p), l.lane)) }
 
 // Count returns the number of partitions.
-func (l Layout) Count() int { return l.topic.Count() }
+func (l Layout) Count() int { return l.topic.Count() / l.lanes.Width() }
 
 // Available reports whether p has a leader now.
-func (l Layout) Available(p Partition) bool { return l.topic.Available(int32(p)) }
+func (l Layout) Available(p Partition) bool { return l.topic.Available(int32(l.partition(p))) }
 
 // Sticky returns the same available partition until its batch is full or sent, and then another.
-func (l Layout) Sticky() Partition { return Partition(l.topic.Sticky()) }
+func (l Layout) Sticky() Partition { return Partition(int(l.topic.Sticky(l.lane)) / l.lanes.Width()) }
 
 // Next returns each available partition in turn, from a random start.
-func (l Layout) Next() Partition { return Partition(l.topic.Next()) }
+func (l Layout) Next() Partition { return Partition(int(l.topic.Next(l.lane)) / l.lanes.Width()) }
 
 // KeyHash is a way to map keys to partitions.
 type KeyHash int8

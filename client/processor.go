@@ -43,6 +43,8 @@ type Processor struct {
 	// from [Earliest], unless they say otherwise.
 	ConsumerOptions []ConsumerOption
 	ProducerOptions []ProducerOption
+
+	buffer *sortBuffer // of a resequencer
 }
 
 // Process runs a processor. Results and the group's offsets are committed together, so each message counts exactly
@@ -157,6 +159,9 @@ func (p *processing) transact(asking, working context.Context) error {
 		if err := p.fill(asking, ctx, t, hold.Wanted()); err != nil {
 			return err
 		}
+		if err := p.buffer.write(ctx, t); err != nil {
+			return err
+		}
 		offsets, err := hold.Offsets()
 		if err != nil {
 			t.giveUp(err)
@@ -185,8 +190,8 @@ func (p *processing) fill(asking, working context.Context, t *Transaction, wante
 	}()
 
 	var began time.Time
-	for {
-		batch, err := p.consumer.Poll(asking)
+	for p.buffer.room() > 0 {
+		batch, err := p.consumer.PollUpTo(asking, p.buffer.room())
 		switch _, unreadable := errors.AsType[*ReadError](err); {
 		case unreadable:
 			return err
@@ -209,6 +214,7 @@ func (p *processing) fill(asking, working context.Context, t *Transaction, wante
 			}
 		}
 	}
+	return nil
 }
 
 func (p *processing) handle(ctx context.Context, t *Transaction, m Message) (err error) {

@@ -176,14 +176,25 @@ func (p *Producer) locate(ctx context.Context, r *Record) (*produce.Topic, error
 		return nil, errcode.New(errcode.InvalidTimestamp, "the record's time, %s, is before 1970", r.Time.Format(time.RFC3339))
 	}
 	topic, err := p.pipeline.Topic(ctx, r.Topic)
-	if err != nil || r.Partition.chosen {
-		return topic, err
+	if err != nil {
+		return nil, err
 	}
-	if builtIn, ok := p.partitioner.(KeyPartitioner); ok {
-		r.Partition = InPartition(builtIn.place(r.Key, Layout{topic}))
+	layout, lane := Layout{topic: topic, lanes: topic.Lanes()}, r.Priority
+	builtIn, isBuiltIn := p.partitioner.(KeyPartitioner)
+	if !isBuiltIn && len(layout.lanes.Levels) == 0 {
+		lane = "" // what a priority means is then up to the partitioner
+	}
+	if r.Partition.chosen {
+		return topic, layout.lanes.Check(int(r.Partition.partition), lane)
+	}
+	if layout.lane, err = layout.lanes.Find(lane); err != nil {
+		return nil, err
+	}
+	if isBuiltIn {
+		r.Partition = InPartition(layout.partition(builtIn.place(r.Key, layout)))
 		return topic, nil
 	}
-	return topic, p.partition(r, Layout{topic})
+	return topic, p.partition(r, layout)
 }
 
 var unixEpoch = time.Unix(0, 0)
@@ -192,7 +203,7 @@ func (p *Producer) partition(r *Record, topic Layout) (err error) {
 	defer rescue("the partitioner", &err)
 	partition, err := p.partitioner.Partition(*r, topic)
 	if err == nil {
-		r.Partition = InPartition(partition)
+		r.Partition = InPartition(topic.partition(partition))
 	}
 	return err
 }

@@ -43,6 +43,8 @@ type readerConfig struct {
 	maxPoll   int
 	untilEnd  bool
 	isolation Isolation
+	strict    *fetch.Strict
+	aligned   *fetch.Aligned
 }
 
 func defaultReaderConfig() readerConfig {
@@ -59,7 +61,7 @@ func (c *readerConfig) check() error {
 		return errcode.New(errcode.InvalidConfig, "the unavailable time-out is %v, and must not be negative", c.Patience)
 	}
 	c.Isolation = c.isolation.onWire()
-	return nil
+	return c.choosePolicy()
 }
 
 // UntilEnd reads each partition only up to the end that it has when it is assigned. Once all are there or have
@@ -204,7 +206,7 @@ func (r *Reader) Position(tp TopicPartition) (_ Offset, assigned bool) {
 // stopped, [io.EOF] at the end of a reader with [UntilEnd], [ErrClosed], or one that matches ctx's.
 func (r *Reader) Poll(ctx context.Context) ([]Message, error) {
 	var messages []Message
-	err := r.take(ctx, r.config.maxPoll, func(from fetch.Key, epoch record.LeaderEpoch, records []record.Record) {
+	err := r.take(ctx, r.config.maxPoll, func(from fetch.Source, epoch record.LeaderEpoch, records []record.Record) {
 		messages = slices.Grow(messages, len(records))
 		for i := range records {
 			messages = append(messages, messageOf(from, epoch, &records[i]))
@@ -218,7 +220,7 @@ func (r *Reader) Poll(ctx context.Context) ([]Message, error) {
 func (r *Reader) Messages(ctx context.Context) iter.Seq2[Message, error] {
 	return func(yield func(Message, error) bool) {
 		var m Message
-		keep := func(from fetch.Key, epoch record.LeaderEpoch, records []record.Record) {
+		keep := func(from fetch.Source, epoch record.LeaderEpoch, records []record.Record) {
 			m = messageOf(from, epoch, &records[0])
 		}
 		for {
@@ -266,9 +268,9 @@ func (tp TopicPartition) key() fetch.Key {
 	return fetch.Key{Topic: tp.Topic, Partition: int32(tp.Partition)}
 }
 
-func messageOf(from fetch.Key, epoch record.LeaderEpoch, r *record.Record) Message {
+func messageOf(from fetch.Source, epoch record.LeaderEpoch, r *record.Record) Message {
 	return Message{
 		Topic: from.Topic, Partition: Partition(from.Partition), Offset: r.Offset, LeaderEpoch: epoch,
-		Time: r.Timestamp.Time(), Key: r.Key, Value: r.Value, Headers: r.Headers,
+		Time: r.Timestamp.Time(), Key: r.Key, Value: r.Value, Headers: r.Headers, Priority: from.Lane,
 	}
 }

@@ -3,7 +3,9 @@ package client
 import (
 	"context"
 
+	"github.com/sluicemq/sluice/client/internal/cluster"
 	"github.com/sluicemq/sluice/internal/id"
+	"github.com/sluicemq/sluice/priority"
 	sluicev1 "github.com/sluicemq/sluice/proto/sluice/v1"
 	"github.com/sluicemq/sluice/record"
 )
@@ -14,7 +16,8 @@ type Topic struct {
 	ID   TopicID
 	// MaxMessageBytes is the size of the largest batch that it takes.
 	MaxMessageBytes int
-	// Partitions is in order from 0.
+	Lanes           priority.Lanes
+	// Partitions is in order from 0, and has every lane of every slot.
 	Partitions []PartitionInfo
 }
 
@@ -72,7 +75,7 @@ func (c *Client) Topic(ctx context.Context, name string, options ...TopicOption)
 func topicOf(t *sluicev1.Topic) Topic {
 	topic := Topic{
 		Name: t.GetName(), ID: id.FromBytes[TopicID](t.GetId()), MaxMessageBytes: int(t.GetMaxMessageBytes()),
-		Partitions: make([]PartitionInfo, len(t.GetPartitions())),
+		Lanes: cluster.LanesOf(t), Partitions: make([]PartitionInfo, len(t.GetPartitions())),
 	}
 	for i, p := range t.GetPartitions() {
 		topic.Partitions[i] = PartitionInfo{

@@ -21,6 +21,7 @@ type TypedRecord[K, V any] struct {
 	Headers   []Header
 	Time      time.Time
 	Untimed   bool
+	Priority  string
 	Partition PartitionChoice
 }
 
@@ -97,7 +98,7 @@ func (t *TypedProducer[K, V]) serialize(ctx context.Context, r TypedRecord[K, V]
 			return raw, err
 		}
 	}
-	raw = Record{Topic: r.Topic, Headers: r.Headers, Time: r.Time, Untimed: r.Untimed, Partition: r.Partition}
+	raw = Record{Topic: r.Topic, Headers: r.Headers, Time: r.Time, Untimed: r.Untimed, Priority: r.Priority, Partition: r.Partition}
 	if raw.Key, err = t.keys.Serialize(s.key, r.Key); err != nil {
 		return raw, fmt.Errorf("serialize the key: %w", err)
 	}

@@ -64,6 +64,9 @@ type Record struct {
 	Time time.Time
 	// Untimed makes a zero Time mean no timestamp at all, which Kafka writes as -1.
 	Untimed bool
+	// Priority names the lane, in a topic with priority.lanes, and the key then picks the slot. If it is empty, the
+	// lane is the topic's priority.default. An unknown lane fails the record. See also [BucketPartitioner].
+	Priority string
 	// Partition overrides the partitioner when it is set with [InPartition].
 	Partition PartitionChoice
 }
@@ -116,6 +119,8 @@ type Message struct {
 	Time       time.Time
 	Key, Value []byte
 	Headers    []Header
+	// Priority is the name of its lane, or empty in a topic without lanes.
+	Priority string
 }
 
 // Acks says how far a write must have got before it counts as done.

@@ -6,6 +6,7 @@ import (
 
 	"github.com/sluicemq/sluice/errcode"
 	"github.com/sluicemq/sluice/internal/id"
+	"github.com/sluicemq/sluice/priority"
 	sluicev1 "github.com/sluicemq/sluice/proto/sluice/v1"
 	"github.com/sluicemq/sluice/record"
 )
@@ -32,6 +33,7 @@ type Topic struct {
 	ID       id.Topic
 	MaxBatch int
 	Leaders  []Leader // by partition
+	Lanes    priority.Lanes
 	// Described is the answer that the topic was last taken from. Hints may have put Leaders ahead of it.
 	Described *sluicev1.Topic
 
@@ -127,6 +129,7 @@ func newTopic(from *sluicev1.Topic, version uint64, addresses map[id.Node]string
 		ID:        id.FromBytes[id.Topic](from.GetId()),
 		MaxBatch:  int(from.GetMaxMessageBytes()),
 		Leaders:   make([]Leader, len(from.GetPartitions())),
+		Lanes:     LanesOf(from),
 		Described: from,
 		version:   version,
 	}
@@ -138,6 +141,16 @@ func newTopic(from *sluicev1.Topic, version uint64, addresses map[id.Node]string
 		}
 	}
 	return t
+}
+
+// LanesOf returns the lanes of a described topic.
+func LanesOf(t *sluicev1.Topic) (lanes priority.Lanes) {
+	for i, lane := range t.GetLanes() {
+		if lanes.Levels = append(lanes.Levels, priority.Level{Name: lane.GetName(), Weight: int(lane.GetWeight())}); lane.GetIsDefault() {
+			lanes.Default = i
+		}
+	}
+	return lanes
 }
 
 // hinted returns the view after hints, or v itself if none of them is news.

@@ -45,7 +45,7 @@ func (c *Cluster) describe() *sluicev1.MetadataResponse {
 		all.Brokers = append(all.Brokers, &sluicev1.Broker{Id: n, Address: Address(n), State: sluicev1.BrokerState_BROKER_STATE_ACTIVE})
 	}
 	for _, t := range c.topics {
-		described := &sluicev1.Topic{Name: t.name, Id: t.id.Bytes(), MaxMessageBytes: int32(t.advertised)}
+		described := &sluicev1.Topic{Name: t.name, Id: t.id.Bytes(), MaxMessageBytes: int32(t.advertised), Lanes: t.lanes}
 		for i, p := range t.partitions {
 			described.Partitions = append(described.Partitions, &sluicev1.Partition{Partition: int32(i), Leader: p.leader, LeaderEpoch: int32(p.epoch)})
 		}

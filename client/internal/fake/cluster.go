@@ -15,6 +15,7 @@ import (
 
 	"github.com/sluicemq/sluice/internal/id"
 	"github.com/sluicemq/sluice/internal/wire"
+	"github.com/sluicemq/sluice/priority"
 	sluicev1 "github.com/sluicemq/sluice/proto/sluice/v1"
 	"github.com/sluicemq/sluice/record"
 )
@@ -46,6 +47,7 @@ type topic struct {
 	maxBatch   int
 	advertised int // the max.message.bytes that metadata gives
 	partitions []*partition
+	lanes      []*sluicev1.Lane
 }
 
 // Start starts a cluster without topics.
@@ -151,6 +153,17 @@ func (c *Cluster) AddPartitions(name string, leaders ...int32) {
 		for _, leader := range leaders {
 			t := c.topics[name]
 			t.partitions = append(t.partitions, &partition{leader: leader, producers: map[record.ProducerID][]record.Batch{}})
+		}
+		c.version++
+	})
+}
+
+// SetLanes gives a topic lanes, of which the middle one is the default.
+func (c *Cluster) SetLanes(name string, levels priority.Levels) {
+	c.change(func() {
+		t := c.topics[name]
+		for i, level := range levels {
+			t.lanes = append(t.lanes, &sluicev1.Lane{Name: level.Name, Weight: int32(level.Weight), IsDefault: i == len(levels)/2})
 		}
 		c.version++
 	})

@@ -76,11 +76,11 @@ func (b *broker) read(cur *cursor) *sluicev1.FetchResult {
 		if batch.NextOffset() > offset && cur.GetCreditBytes() > 0 {
 			cur.Offset, cur.CreditBytes = int64(batch.NextOffset()), cur.GetCreditBytes()-int64(len(batch))
 			b.cluster.fetched += len(batch)
-			return &sluicev1.FetchResult{Batches: batch, NextOffset: cur.GetOffset(), HighWatermark: int64(p.end)}
+			return &sluicev1.FetchResult{Batches: batch, NextOffset: cur.GetOffset(), HighWatermark: int64(p.end), LastStableOffset: int64(p.end)}
 		}
 	}
 	if first {
-		return &sluicev1.FetchResult{NextOffset: cur.GetOffset(), HighWatermark: int64(p.end)}
+		return &sluicev1.FetchResult{NextOffset: cur.GetOffset(), HighWatermark: int64(p.end), LastStableOffset: int64(p.end)}
 	}
 	return nil
 }

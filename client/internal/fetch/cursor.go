@@ -8,6 +8,7 @@ import (
 	"github.com/sluicemq/sluice/client/internal/alarm"
 	"github.com/sluicemq/sluice/client/internal/cluster"
 	"github.com/sluicemq/sluice/errcode"
+	sluicev1 "github.com/sluicemq/sluice/proto/sluice/v1"
 	"github.com/sluicemq/sluice/record"
 )
 
@@ -53,13 +54,22 @@ type cursor struct {
 	held       bool // it fetches, but hands out nothing
 	listed     bool // on the fetcher's ready list
 	done       bool
+
+	lane      string
+	level     *level
+	slot      *Slot
+	behind    bool             // its broker has more than was fetched
+	parked    bool             // the policy has dropped its buffer, and it fetches nothing
+	waiting   time.Time        // when it last gave a record, or got one after having none
+	clock     record.Timestamp // of its next record, or else its last
+	heldSince time.Time        // while it is too far ahead in time
 }
 
 func newCursor(f *Fetcher, span Span) *cursor {
 	start := mark{span.From, span.Epoch}
 	c := &cursor{
 		fetcher: f, key: Key{span.Topic.Name, span.Partition}, topic: span.Topic, end: span.End,
-		position: start, fetched: start, divergence: record.NoOffset,
+		position: start, fetched: start, divergence: record.NoOffset, clock: record.NoTimestamp,
 	}
 	c.alarm = alarm.New(func() {
 		f.mu.Lock()
@@ -86,12 +96,13 @@ func (c *cursor) advance(now time.Time) {
 		c.finish()
 		return
 	}
-	if c.paused || c.failure != nil || c.reached(c.fetched.offset) {
+	if c.paused || c.parked || c.failure != nil || c.reached(c.fetched.offset) {
 		c.disconnect()
+		f.dismiss(c.key)
 	} else {
 		c.connect(now)
 	}
-	if !c.listed && !c.paused && !c.held && (c.buffered > 0 || c.failure != nil) {
+	if !c.listed && !c.paused && !c.held && !c.slot.occupied && (c.buffered > 0 || c.failure != nil) {
 		c.listed = true
 		f.ready = append(f.ready, c)
 		f.news.Fire()
@@ -170,8 +181,13 @@ func (c *cursor) interrupted(now time.Time, err error) {
 }
 
 // receive takes a result that has no error from the broker.
-func (c *cursor) receive(d *delivery) {
+func (c *cursor) receive(d *delivery, now time.Time) {
 	c.trouble, c.failures = nil, 0
+	if len(d.batches) > 0 && c.crowdedOut() {
+		c.waitForRoom()
+		return
+	}
+	empty := c.buffered == 0
 	sieve := newSieve(d.Aborted)
 	for _, b := range d.batches {
 		c.credit -= len(b)
@@ -183,11 +199,22 @@ func (c *cursor) receive(d *delivery) {
 		if !dropped {
 			c.batches = append(c.batches, b)
 			c.buffered += len(b)
+			c.level.buffered += len(b)
 			c.fetcher.buffered += len(b)
 		}
 	}
 	if c.failure = d.damage; d.damage == nil && d.Next > c.fetched.offset {
 		c.fetched = mark{d.Next, record.NoLeaderEpoch} // the last batch's epoch may end inside the gap
+	}
+	end := d.LastStable
+	if c.fetcher.config.Isolation != sluicev1.Isolation_ISOLATION_READ_COMMITTED {
+		end = d.HighWatermark
+	}
+	if c.behind = c.fetched.offset < end; c.buffered > 0 || !c.behind && end != record.NoOffset {
+		c.fetcher.dismiss(c.key)
+	}
+	if empty && c.buffered > 0 {
+		c.waiting = now
 	}
 }
 
@@ -198,15 +225,15 @@ func (c *cursor) give(limit int, sink Sink) int {
 	}
 	epoch, n := c.current.LeaderEpoch(), min(limit, len(c.records))
 	if n > 0 {
-		sink(c.key, epoch, c.records[:n])
+		sink(Source{c.key, c.lane}, epoch, c.records[:n])
+		c.clock = c.records[n-1].Timestamp
 		c.position = mark{c.records[n-1].Offset + 1, epoch}
 		clear(c.records[:n])
 		c.records = c.records[n:]
 	}
 	if len(c.records) == 0 {
 		c.position = mark{c.current.NextOffset(), epoch}
-		c.buffered -= len(c.current)
-		c.fetcher.release(len(c.current))
+		c.release(len(c.current))
 		c.current = nil
 	}
 	return n
@@ -244,12 +271,18 @@ func (c *cursor) search(offset record.Offset) int {
 // rewind drops all that was fetched and not handed out. What went wrong further on will be met again.
 func (c *cursor) rewind() {
 	c.disconnect()
-	c.fetcher.release(c.buffered)
-	c.records, c.scratch, c.current, c.batches, c.buffered = nil, nil, nil, nil, 0
+	c.release(c.buffered)
+	c.records, c.scratch, c.current, c.batches = nil, nil, nil, nil
 	c.fetched, c.trouble = c.position, nil
 	if !c.done {
 		c.failure, c.divergence = nil, record.NoOffset
 	}
+}
+
+func (c *cursor) release(bytes int) {
+	c.buffered -= bytes
+	c.level.buffered -= bytes
+	c.fetcher.release(bytes)
 }
 
 // finish ends the cursor for good. It keeps its position.
@@ -261,6 +294,10 @@ func (c *cursor) finish() {
 	c.rewind()
 	c.alarm.Stop()
 	c.fetcher.unlist(c)
+	c.fetcher.dismiss(c.key)
+	if c.endHold(time.Now()); c.parked {
+		c.parked, c.level.parked = false, slices.DeleteFunc(c.level.parked, func(other *cursor) bool { return other == c })
+	}
 	if c.end != record.NoOffset {
 		c.position.offset = min(c.position.offset, c.end)
 		c.fetcher.finished++
@@ -274,4 +311,5 @@ func (c *cursor) remove() {
 		c.fetcher.finished--
 	}
 	delete(c.fetcher.cursors, c.key)
+	c.fetcher.leave(c)
 }

@@ -9,6 +9,7 @@
 //     before it is dropped, so a change of leader neither repeats nor skips an offset.
 //   - No record is handed out before its batch has passed its checksum.
 //   - A cursor's error comes after all its records, and once.
+//   - Which cursor gives next is the choice of a [Policy], which waits for no broker beyond its patience.
 package fetch
 
 import (
@@ -21,6 +22,7 @@ import (
 
 	"github.com/sluicemq/sluice/client/internal/alarm"
 	"github.com/sluicemq/sluice/client/internal/cluster"
+	"github.com/sluicemq/sluice/priority"
 	sluicev1 "github.com/sluicemq/sluice/proto/sluice/v1"
 	"github.com/sluicemq/sluice/record"
 )
@@ -38,8 +40,10 @@ type Config struct {
 	// Patience is how long a partition may be unreadable before it is stopped, or 0 for no limit.
 	Patience time.Duration
 	Logger   *slog.Logger
-	// Policy chooses whose records are handed out next. The default is [RoundRobin].
+	// Policy chooses whose records are handed out next. The default is [Weighted].
 	Policy Policy
+	// Topics ranks topics by name.
+	Topics priority.Levels
 }
 
 // Key names a partition.
@@ -66,8 +70,14 @@ type Stop struct {
 	Err        error
 }
 
+// Source is a partition, and the name of its lane if it has one.
+type Source struct {
+	Key
+	Lane string
+}
+
 // Sink takes records that follow each other in one batch. They are valid until it returns, and their bytes for ever.
-type Sink func(from Key, epoch record.LeaderEpoch, records []record.Record)
+type Sink func(from Source, epoch record.LeaderEpoch, records []record.Record)
 
 // Fetcher reads a set of partitions.
 type Fetcher struct {
@@ -87,14 +97,27 @@ type Fetcher struct {
 	buffered int
 	links    map[string]*link
 	lastID   uint64
+
+	levels  []*level // highest first
+	slots   map[Key]*Slot
+	account account
+	awaited map[Key]expectation
+	held    time.Duration
+	alarm   alarm.Alarm // for when the policy would choose otherwise
 }
 
 // New starts a fetcher with no partitions.
 func New(c *cluster.Cluster, config Config) *Fetcher {
 	if config.Policy == nil {
-		config.Policy = RoundRobin{}
+		config.Policy = Weighted{}
 	}
 	f := &Fetcher{config: config, cluster: c, cursors: map[Key]*cursor{}, links: map[string]*link{}}
+	f.slots, f.awaited = map[Key]*Slot{}, map[Key]expectation{}
+	f.alarm = alarm.New(func() {
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		f.news.Fire()
+	})
 	f.ctx, f.cancel = context.WithCancel(context.Background())
 	f.tasks.Go(f.followCluster)
 	return f
@@ -104,6 +127,7 @@ func New(c *cluster.Cluster, config Config) *Fetcher {
 func (f *Fetcher) Close() {
 	f.mu.Lock()
 	f.cancel()
+	f.alarm.Stop()
 	for _, c := range f.cursors {
 		c.remove()
 	}
@@ -118,7 +142,7 @@ func (f *Fetcher) Assign(spans ...Span) error {
 	if f.ctx.Err() != nil {
 		return ErrClosed
 	}
-	cursors := make([]*cursor, len(spans))
+	cursors, now := make([]*cursor, len(spans)), time.Now()
 	for i, span := range spans {
 		c := newCursor(f, span)
 		if old := f.cursors[c.key]; old != nil {
@@ -126,8 +150,9 @@ func (f *Fetcher) Assign(spans ...Span) error {
 			old.remove()
 		}
 		f.cursors[c.key], cursors[i] = c, c
+		f.enter(c)
+		f.expect(c.key, nil, now)
 	}
-	now := time.Now()
 	for _, c := range cursors { // only now, when each one's share is known
 		c.advance(now)
 	}
@@ -146,6 +171,7 @@ func (f *Fetcher) Expect(n int) {
 func (f *Fetcher) Unassign(key Key) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	f.dismiss(key)
 	if c := f.cursors[key]; c != nil {
 		c.remove()
 		f.news.Fire()
@@ -159,6 +185,9 @@ func (f *Fetcher) Pause(key Key, paused bool) {
 	if c := f.cursors[key]; c != nil && c.paused != paused {
 		if c.paused = paused; paused {
 			c.rewind()
+			f.news.Fire() // it may have held others back
+		} else if !c.done {
+			f.expect(key, nil, time.Now())
 		}
 		c.advance(time.Now())
 	}

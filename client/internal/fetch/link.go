@@ -172,7 +172,7 @@ func (l *link) deliver(deliveries []delivery) (hints []cluster.Hint) {
 		case c == nil:
 			continue
 		case d.Error == nil:
-			c.receive(d)
+			c.receive(d, now)
 		default:
 			hints = append(hints, cluster.Hint{Topic: c.topic, Partition: c.key.Partition, Leader: d.Error.GetLeader()})
 			c.interrupted(now, cluster.ItemError(d.Error))
@@ -186,12 +186,13 @@ func (l *link) deliver(deliveries []delivery) (hints []cluster.Hint) {
 }
 
 // awaitRoom leaves the stream unread while the fetcher is at its limit, which credit alone cannot ensure:
-// every partition may overdraw by a batch.
+// every partition may overdraw by a batch. A selective fetcher parks cursors instead, since what it wants
+// most may be next on the stream.
 func (l *link) awaitRoom() {
 	f := l.fetcher
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	for f.buffered >= f.config.Prefetch && l.ctx.Err() == nil {
+	for f.buffered >= f.config.Prefetch && !f.selective() && l.ctx.Err() == nil {
 		room := f.room.Wait()
 		f.mu.Unlock()
 		select {

@@ -178,8 +178,8 @@ func (part *partition) grow(b *batch, room int) bool {
 func (part *partition) close(b *batch) {
 	b.finish()
 	part.lastSize = len(b.data)
-	if part.topic.Sticky() == part.index {
-		part.topic.moveOn()
+	if lane := int(part.index) % part.topic.Lanes().Width(); part.topic.Sticky(lane) == part.index {
+		part.topic.moveOn(lane)
 	}
 	part.pipeline.pack(b)
 	inStep := b.transaction == nil || !b.held() && part.numbers.run == b.transaction.run

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/sluicemq/sluice/client/internal/cluster"
+	"github.com/sluicemq/sluice/priority"
 )
 
 // routes is the pipeline's topics, in step with one view of the cluster. It is never changed.
@@ -20,8 +21,8 @@ type routes struct {
 // Topic is one life of a topic that the pipeline writes to. Its exported methods take no lock.
 type Topic struct {
 	layout atomic.Pointer[layout]
-	sticky atomic.Int32
-	turn   atomic.Uint64
+	sticky [priority.MaxLevels]atomic.Int32
+	turn   [priority.MaxLevels]atomic.Uint64
 
 	partitions []*partition
 	deleted    error
@@ -29,7 +30,7 @@ type Topic struct {
 
 type layout struct {
 	*cluster.Topic
-	available []int32 // the partitions that have a leader, or all if none has; ascending
+	available [][]int32 // by lane: the partitions that have a leader, or all if none has; ascending
 }
 
 // Count returns the number of partitions.
@@ -41,26 +42,29 @@ func (t *Topic) Available(partition int32) bool {
 	return partition >= 0 && int(partition) < len(leaders) && leaders[partition].Address != ""
 }
 
-// Sticky returns one available partition until its open batch is closed, and then another.
-func (t *Topic) Sticky() int32 { return t.sticky.Load() }
+// Lanes returns the topic's lanes. One that has none counts as having a lane 0.
+func (t *Topic) Lanes() priority.Lanes { return t.layout.Load().Lanes }
 
-// Next returns each available partition in turn.
-func (t *Topic) Next() int32 {
-	available := t.layout.Load().available
-	return available[t.turn.Add(1)%uint64(len(available))]
+// Sticky returns one available partition of a lane until its open batch is closed, and then another.
+func (t *Topic) Sticky(lane int) int32 { return t.sticky[lane].Load() }
+
+// Next returns each available partition of a lane in turn.
+func (t *Topic) Next(lane int) int32 {
+	available := t.layout.Load().available[lane]
+	return available[t.turn[lane].Add(1)%uint64(len(available))]
 }
 
-// moveOn gives the sticky role to the next available partition, passing over those whose writes are failing.
-func (t *Topic) moveOn() {
-	available := t.layout.Load().available
-	at, _ := slices.BinarySearch(available, t.Sticky()+1)
+// moveOn gives a lane's sticky role to its next available partition, passing over those whose writes are failing.
+func (t *Topic) moveOn(lane int) {
+	available := t.layout.Load().available[lane]
+	at, _ := slices.BinarySearch(available, t.Sticky(lane)+1)
 	for i := range available {
 		if next := available[(at+i)%len(available)]; t.partitions[next].trouble == nil {
-			t.sticky.Store(next)
+			t.sticky[lane].Store(next)
 			return
 		}
 	}
-	t.sticky.Store(available[at%len(available)])
+	t.sticky[lane].Store(available[at%len(available)])
 }
 
 // Topic returns the topic of that name, and looks it up if it is new to the pipeline.
@@ -88,8 +92,10 @@ func (p *Pipeline) Topic(ctx context.Context, name string) (*Topic, error) {
 	}
 	t := new(Topic)
 	p.update(now, t, current)
-	t.turn.Store(uint64(rand.Uint32()))
-	t.sticky.Store(t.Next())
+	for lane := range current.Lanes.Width() {
+		t.turn[lane].Store(uint64(rand.Uint32()))
+		t.sticky[lane].Store(t.Next(lane))
+	}
 	topics := map[string]*Topic{name: t}
 	maps.Copy(topics, r.topics)
 	p.routes.Store(&routes{r.view, topics})
@@ -139,20 +145,26 @@ func (p *Pipeline) reroute(now time.Time) {
 }
 
 func (p *Pipeline) update(now time.Time, t *Topic, current *cluster.Topic) {
-	next := &layout{Topic: current}
-	leaderless := !slices.ContainsFunc(current.Leaders, func(l cluster.Leader) bool { return l.Address != "" })
+	width := current.Lanes.Width()
+	next := &layout{Topic: current, available: make([][]int32, width)}
+	var led [priority.MaxLevels]bool
+	for i, leader := range current.Leaders {
+		led[i%width] = led[i%width] || leader.Address != ""
+	}
 	for i, leader := range current.Leaders {
 		if i == len(t.partitions) {
 			t.partitions = append(t.partitions, newPartition(p, t, int32(i)))
 			p.partitions++
 		}
-		if leader.Address != "" || leaderless {
-			next.available = append(next.available, int32(i))
+		if lane := i % width; leader.Address != "" || !led[lane] {
+			next.available[lane] = append(next.available[lane], int32(i))
 		}
 	}
 	t.layout.Store(next)
-	if !t.Available(t.Sticky()) {
-		t.moveOn()
+	for lane := range width {
+		if !t.Available(t.Sticky(lane)) {
+			t.moveOn(lane)
+		}
 	}
 	for i, part := range t.partitions {
 		part.route(now, current.Leaders[i].Address)
