@@ -5,6 +5,7 @@ import (
 
 	"github.com/sluicemq/sluice/client"
 	"github.com/sluicemq/sluice/errcode"
+	"github.com/sluicemq/sluice/priority"
 	sluicev1 "github.com/sluicemq/sluice/proto/sluice/v1"
 	"github.com/sluicemq/sluice/record"
 )
@@ -15,24 +16,29 @@ const rememberedBatches = 5
 // routing chooses the partitions of one request's records.
 type routing struct {
 	topic client.Topic
-	// keyedOver is the number of partitions over which keys are spread.
+	// keyedOver is the number of slots over which keys are spread.
 	keyedOver int
-	// keyless takes all records that have no key, which keeps them in order and in few batches.
-	keyless client.Partition
+	// keyless is, for each lane, the slot that takes all records that have no key, which keeps them in order and in
+	// few batches.
+	keyless [priority.MaxLevels]int
 }
 
 // freeRouting is for a request that will not be recognised again. It avoids partitions that have no leader.
 func freeRouting(topic client.Topic) routing {
-	n := len(topic.Partitions)
-	r := routing{topic: topic, keyedOver: n, keyless: client.Partition(rand.IntN(n))}
-	if topic.Partitions[r.keyless].Leader != client.NoBroker {
-		return r
-	}
-	led := 0
-	for _, p := range topic.Partitions {
-		if p.Leader != client.NoBroker {
-			if led++; rand.IntN(led) == 0 {
-				r.keyless = p.Partition
+	r := routing{topic: topic, keyedOver: len(topic.Partitions) / topic.Lanes.Width()}
+	for lane := range topic.Lanes.Width() {
+		hasLeader := func(slot int) bool {
+			return topic.Partitions[topic.Lanes.Partition(slot, lane)].Leader != client.NoBroker
+		}
+		if r.keyless[lane] = rand.IntN(r.keyedOver); hasLeader(r.keyless[lane]) {
+			continue
+		}
+		led := 0
+		for slot := range r.keyedOver {
+			if hasLeader(slot) {
+				if led++; rand.IntN(led) == 0 {
+					r.keyless[lane] = slot
+				}
 			}
 		}
 	}
@@ -41,19 +47,24 @@ func freeRouting(topic client.Topic) routing {
 
 // fixedRouting depends on nothing but the publisher and the sequence, so a repeat goes the same way.
 func fixedRouting(topic client.Topic, p publisher, sequence int32) routing {
-	keyless := (uint64(p.Producer) + uint64(sequence)) % uint64(p.Partitions)
-	return routing{topic: topic, keyedOver: int(p.Partitions), keyless: client.Partition(keyless)}
+	r := routing{topic: topic, keyedOver: max(1, int(p.Partitions)/topic.Lanes.Width())}
+	for lane := range r.keyless {
+		r.keyless[lane] = int((uint64(p.Producer) + uint64(sequence)) % uint64(r.keyedOver))
+	}
+	return r
 }
 
-func (r routing) partitionOf(given *sluicev1.Record, key []byte) client.Partition {
-	switch {
-	case given.GetPartitionPresence() != nil:
-		return client.Partition(given.GetPartition())
-	case key != nil:
-		return client.Murmur2(key, r.keyedOver)
-	default:
-		return r.keyless
+func (r routing) partitionOf(given *sluicev1.Record, key []byte) (client.Partition, error) {
+	lanes := r.topic.Lanes
+	if given.GetPartitionPresence() != nil {
+		return client.Partition(given.GetPartition()), lanes.Check(int(given.GetPartition()), given.GetPriority())
 	}
+	lane, err := lanes.Find(given.GetPriority())
+	slot := r.keyless[lane]
+	if key != nil {
+		slot = int(client.Murmur2(key, r.keyedOver))
+	}
+	return client.Partition(lanes.Partition(slot, lane)), err
 }
 
 // share is the part of a request that goes to one partition.
@@ -73,7 +84,10 @@ func plan(records []*sluicev1.Record, route routing, now record.Timestamp) ([]*s
 	for i, given := range records {
 		r := fromAPI(given, now, headers[:0])
 		headers = r.Headers
-		partition := route.partitionOf(given, r.Key)
+		partition, err := route.partitionOf(given, r.Key)
+		if err != nil {
+			return nil, errcode.New(errcode.Of(err), "record %d cannot go to topic %q: %s", i, route.topic.Name, errcode.Message(err))
+		}
 		if partition < 0 || int(partition) >= len(route.topic.Partitions) {
 			return nil, errcode.New(errcode.UnknownTopicOrPartition, "record %d is for partition %d, but topic %q has partitions 0 to %d",
 				i, partition, route.topic.Name, len(route.topic.Partitions)-1)

@@ -57,7 +57,7 @@ func TestRepeatIsRoutedTheSameWhateverBecameOfTheTopic(t *testing.T) {
 func TestKeylessRecordsAvoidPartitionsWithoutALeader(t *testing.T) {
 	chosen := make(map[client.Partition]bool)
 	for range 200 {
-		chosen[freeRouting(topicLedBy(client.NoBroker, 1, client.NoBroker, 2)).keyless] = true
+		chosen[client.Partition(freeRouting(topicLedBy(client.NoBroker, 1, client.NoBroker, 2)).keyless[0])] = true
 	}
 	if len(chosen) != 2 || !chosen[1] || !chosen[3] {
 		t.Errorf("chose %v, want 1 and 3", chosen)

@@ -48,6 +48,7 @@ func toAPI(m *client.Message, text bool) *sluicev1.Record {
 		TimestampPresence: &sluicev1.Record_TimestampMs{TimestampMs: int64(timestamp)},
 		PartitionPresence: &sluicev1.Record_Partition{Partition: int32(m.Partition)},
 		OffsetPresence:    &sluicev1.Record_Offset{Offset: int64(m.Offset)},
+		Priority:          m.Priority,
 	}
 	switch {
 	case m.Key == nil:

@@ -12,13 +12,14 @@ import (
 
 	"github.com/sluicemq/sluice/client"
 	"github.com/sluicemq/sluice/errcode"
+	"github.com/sluicemq/sluice/priority"
 	sluicev1 "github.com/sluicemq/sluice/proto/sluice/v1"
 )
 
 const (
 	// The records that a subscriber may have unacknowledged, unless it says otherwise, and at most.
 	defaultUnacknowledged, maxUnacknowledged = 1000, 100_000
-	// pollRecords bounds what is taken from the consumer ahead of the subscriber's window.
+	// pollRecords bounds what is taken from the consumer at a time.
 	pollRecords = 100
 	// ackCommitInterval is how soon an acknowledgement is stored, if the stream does not end first.
 	ackCommitInterval = time.Second
@@ -77,7 +78,7 @@ func (g *Gateway) newConsumer(s *subscription) (*client.Consumer, error) {
 	options := []client.ConsumerOption{
 		client.WithGroup(r.GetGroup()), client.WithOffsetReset(start), client.OnSkipped(s.skipped),
 		client.WithAutoCommitInterval(ackCommitInterval), client.WithPrefetchBytes(readAhead),
-		client.WithMaxPollRecords(min(s.window, pollRecords)),
+		client.WithMaxPollRecords(pollRecords),
 	}
 	if r.GetUntilEnd() {
 		options = append(options, client.UntilEnd())
@@ -88,7 +89,28 @@ func (g *Gateway) newConsumer(s *subscription) (*client.Consumer, error) {
 	if ms := r.GetAckTimeoutMs(); ms != 0 {
 		options = append(options, client.WithMaxPollInterval(time.Duration(ms)*time.Millisecond))
 	}
-	return g.client.NewConsumer(options...)
+	ranking, err := priorityOptions(r)
+	if err != nil {
+		return nil, err
+	}
+	return g.client.NewConsumer(append(options, ranking...)...)
+}
+
+func priorityOptions(r *sluicev1.SubscribeStart) (options []client.ConsumerOption, _ error) {
+	weights := r.GetTopicWeights()
+	switch {
+	case len(weights) > 0 && len(weights) != len(r.GetTopics()):
+		return nil, errcode.New(errcode.InvalidRequest, "there are %d topic_weights for %d topics; give one for each, or none", len(weights), len(r.GetTopics()))
+	case r.GetStrict():
+		options = append(options, client.WithStrictPriority(time.Duration(r.GetMaxWaitMs())*time.Millisecond))
+	case r.GetMaxWaitMs() != 0:
+		return nil, errcode.New(errcode.InvalidRequest, "max_wait_ms needs strict")
+	}
+	ranked := make(priority.Levels, len(weights))
+	for i, weight := range weights {
+		ranked[i] = priority.Level{Name: r.GetTopics()[i], Weight: int(weight)}
+	}
+	return append(options, client.WithTopicPriorities(ranked...)), nil
 }
 
 // subscription is one Subscribe call: a member of a group whose application is at the other end of a stream.
@@ -123,11 +145,12 @@ func (s *subscription) join(ctx context.Context) error {
 // all are acknowledged.
 func (s *subscription) deliver(ctx context.Context) error {
 	for {
-		batch, err := s.consumer.Poll(ctx)
+		// No record is taken before there is room for it, so that a more urgent one can still overtake it.
+		if err := s.awaitOpen(ctx, s.window-1); err != nil {
+			return err
+		}
+		batch, err := s.consumer.PollUpTo(ctx, s.window-s.unacknowledged())
 		for _, m := range batch.Messages() {
-			if err := cmp.Or(s.awaitOpen(ctx, s.window-1), ctx.Err()); err != nil {
-				return err
-			}
 			if err := s.add(&m); err != nil {
 				return err
 			}
@@ -141,13 +164,16 @@ func (s *subscription) deliver(ctx context.Context) error {
 	}
 }
 
+func (s *subscription) unacknowledged() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.open)
+}
+
 // awaitOpen waits until at most n records are unacknowledged.
 func (s *subscription) awaitOpen(ctx context.Context, n int) error {
 	for {
-		s.mu.Lock()
-		open := len(s.open)
-		s.mu.Unlock()
-		if open <= n {
+		if s.unacknowledged() <= n {
 			return nil
 		}
 		if err := s.flush(); err != nil {

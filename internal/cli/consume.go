@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 	"math"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -27,13 +28,15 @@ type consumeCommand struct {
 	count      int64
 	untilEnd   bool
 	isolation  isolationFlag
+	order      orderFlags
+	ordering   []client.ReadOption // what order comes to
 	cluster    *target
 	out        *output
 }
 
 // A messageSource is where the command gets its records.
 type messageSource interface {
-	begin(ctx context.Context, topic string, partitions []client.Partition) error
+	begin(ctx context.Context, topics []string, partitions []client.Partition) error
 	next(ctx context.Context) ([]client.Message, error)
 	printed(messages []client.Message)
 	end() error
@@ -41,7 +44,7 @@ type messageSource interface {
 
 func newConsumeCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "consume TOPIC",
+		Use:   "consume TOPIC...",
 		Short: "Print a topic's records",
 		Long: `Print a topic's records, one value a line, or with -o json one envelope a line.
 
@@ -51,13 +54,17 @@ A terminal gets control characters escaped; a pipe gets the bytes as they are.
 
 With --group it shares the partitions with the group's other members, goes on
 from the group's offsets, and commits exactly the records that it has printed.
---from then applies only where the group has no offset.`,
+--from then applies only where the group has no offset.
+
+Under backlog, a topic's priority lanes are served in the ratio of their
+weights. --weights and --strict rank several topics likewise, highest first.`,
 		Example: `  sluice consume orders                       # all so far, then each new one
   sluice consume orders --from latest         # only new ones
   sluice consume orders --from 15m --until-end -o json
   sluice consume orders --group billing --count 100
-  sluice consume orders --partition 2 --from 1500 --count 1`,
-		Args: takes("TOPIC"),
+  sluice consume orders --partition 2 --from 1500 --count 1
+  sluice consume urgent routine --strict
+  sluice consume clicks views --align 1m`,
 	}
 	c := &consumeCommand{from: addPositionFlag(cmd, "from", "earliest", "where to begin")}
 	flags := cmd.Flags()
@@ -67,13 +74,20 @@ from the group's offsets, and commits exactly the records that it has printed.
 	flags.Var(number[int64]{&c.count, 1, math.MaxInt64}, "count", "stop after N records")
 	flags.BoolVar(&c.untilEnd, "until-end", false, "stop at what was the end of each partition when the command began")
 	c.isolation.addTo(cmd)
+	c.order.addTo(cmd)
 	c.cluster, c.out = addTargetFlags(cmd, "a partition that cannot be read; without --count or --until-end, only if it is given"), addOutputFlag(cmd)
 	cmd.ValidArgsFunction = c.cluster.completeTopic(cobra.ShellCompDirectiveNoFileComp)
 	cmd.RunE = c.run
 	return cmd
 }
 
-func (c *consumeCommand) run(cmd *cobra.Command, args []string) error {
+func (c *consumeCommand) run(cmd *cobra.Command, args []string) (err error) {
+	if len(args) == 0 {
+		return usagef("TOPIC is missing")
+	}
+	if c.ordering, err = c.order.options(cmd, args); err != nil {
+		return err
+	}
 	if c.group == "" && cmd.Flags().Changed("group") {
 		return usagef("--group needs a name")
 	}
@@ -90,12 +104,12 @@ func (c *consumeCommand) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
-	err = c.read(cmd, source, args[0])
+	err = c.read(cmd, source, args)
 	return cmp.Or(source.end(), err)
 }
 
 func (c *consumeCommand) readOptions(cmd *cobra.Command) []client.ReadOption {
-	options := []client.ReadOption{client.WithIsolation(c.isolation.level())}
+	options := append([]client.ReadOption{client.WithIsolation(c.isolation.level())}, c.ordering...)
 	if c.untilEnd {
 		options = append(options, client.UntilEnd())
 	}
@@ -105,19 +119,19 @@ func (c *consumeCommand) readOptions(cmd *cobra.Command) []client.ReadOption {
 	return options
 }
 
-func (c *consumeCommand) read(cmd *cobra.Command, source messageSource, topic string) error {
+func (c *consumeCommand) read(cmd *cobra.Command, source messageSource, topics []string) error {
 	ctx, stop := whileRead(cmd.Context(), cmd.OutOrStdout())
 	defer stop()
 	beginning, cancel := context.WithTimeout(ctx, c.cluster.timeout)
 	defer cancel()
-	err := source.begin(beginning, topic, c.partitions)
+	err := source.begin(beginning, topics, c.partitions)
 	if err == nil {
 		if !c.bounded() && terminal.Is(cmd.OutOrStdout()) {
 			how := "from " + c.from.text
 			if c.group != "" {
 				how = "in the group " + c.group
 			}
-			notef(cmd, "Reading %s %s, and waiting for more. Ctrl-C stops.", topic, how)
+			notef(cmd, "Reading %s %s, and waiting for more. Ctrl-C stops.", strings.Join(topics, ", "), how)
 		}
 		err = c.copy(ctx, source, newMessagePrinter(cmd.OutOrStdout(), *c.out))
 	}
@@ -168,6 +182,7 @@ func newMessagePrinter(w io.Writer, out output) *messagePrinter {
 		p.format = func(dst []byte, m *client.Message) []byte {
 			return recordio.AppendEnvelope(dst, m.Topic, m.Offset, recordio.Record{
 				Partition: id.Partition(m.Partition), Timestamp: timestampOf(m.Time), Key: m.Key, Value: m.Value, Headers: m.Headers,
+				Priority: m.Priority,
 			})
 		}
 	case terminal.Is(w):

@@ -35,15 +35,21 @@ func (c *consumeCommand) newGroupSource(cmd *cobra.Command, connection *client.C
 	return groupSource{consumer, connection}, nil
 }
 
-func (s groupSource) begin(ctx context.Context, topic string, partitions []client.Partition) error {
-	// A member would wait for a topic that is missing, which here is far more likely a typing error.
-	if _, err := s.connection.Topic(ctx, topic); err != nil {
-		return err
+func (s groupSource) begin(ctx context.Context, topics []string, partitions []client.Partition) error {
+	for _, topic := range topics {
+		// A member would wait for a topic that is missing, which here is far more likely a typing error.
+		_, err := s.connection.Topic(ctx, topic)
+		if err == nil && len(partitions) > 0 {
+			err = s.Assign(ctx, topic, partitions...)
+		}
+		if err != nil {
+			return err
+		}
 	}
 	if len(partitions) > 0 {
-		return s.Assign(ctx, topic, partitions...)
+		return nil
 	}
-	return s.Subscribe(ctx, topic)
+	return s.Subscribe(ctx, topics...)
 }
 
 func (s groupSource) next(ctx context.Context) ([]client.Message, error) {
@@ -75,8 +81,13 @@ func (c *consumeCommand) newReaderSource(cmd *cobra.Command, connection *client.
 	return readerSource{reader, c.from.position}, err
 }
 
-func (s readerSource) begin(ctx context.Context, topic string, partitions []client.Partition) error {
-	return s.Assign(ctx, topic, s.from, partitions...)
+func (s readerSource) begin(ctx context.Context, topics []string, partitions []client.Partition) error {
+	for _, topic := range topics {
+		if err := s.Assign(ctx, topic, s.from, partitions...); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (s readerSource) next(ctx context.Context) ([]client.Message, error) { return s.Poll(ctx) }

@@ -46,6 +46,7 @@ type groupDescriptionJSON struct {
 	Assignor   string               `json:"assignor"`
 	Members    []memberJSON         `json:"members"`
 	Partitions []groupPartitionJSON `json:"partitions"`
+	Lanes      []groupLaneJSON      `json:"lanes,omitempty"`
 }
 
 type memberJSON struct {
@@ -61,6 +62,7 @@ type memberJSON struct {
 type groupPartitionJSON struct {
 	Topic     string           `json:"topic"`
 	Partition client.Partition `json:"partition"`
+	Lane      string           `json:"lane,omitempty"`
 	Member    string           `json:"member"`
 	Committed client.Offset    `json:"committed"`
 	EndOffset client.Offset    `json:"endOffset"`
@@ -107,7 +109,7 @@ func describeGroup(d client.GroupDescription) groupDescriptionJSON {
 	complete := true
 	for _, p := range d.Partitions {
 		row := groupPartitionJSON{
-			Topic: p.Topic, Partition: p.Partition, Member: p.Member, Committed: p.Committed, EndOffset: p.EndOffset,
+			Topic: p.Topic, Partition: p.Partition, Lane: p.Lane, Member: p.Member, Committed: p.Committed, EndOffset: p.EndOffset,
 			lagJSON: lagJSON{p.Lag, client.UnknownLag},
 		}
 		if p.LagTime != client.UnknownLag {
@@ -121,6 +123,7 @@ func describeGroup(d client.GroupDescription) groupDescriptionJSON {
 		}
 		g.Partitions = append(g.Partitions, row)
 	}
+	g.Lanes = groupLanes(g.Partitions)
 	if !complete { // a sum of some partitions would pass for a small lag
 		g.lagJSON = lagJSON{client.UnknownLag, client.UnknownLag}
 	}
@@ -169,6 +172,9 @@ func (g groupDescriptionJSON) tables() []*terminal.Table {
 		partitions.Add(p.Topic, strconv.Itoa(int(p.Partition)), known(p.Committed), known(p.EndOffset), known(p.Lag), p.age(), p.Member, p.Error)
 	}
 	tables := []*terminal.Table{groupsTable(g.groupJSON)}
+	if len(g.Lanes) > 0 {
+		tables = append(tables, groupLanesTable(g.Lanes))
+	}
 	if len(g.Members) > 0 {
 		tables = append(tables, members)
 	}

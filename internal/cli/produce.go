@@ -153,6 +153,7 @@ func (p *produceCommand) print(cmd *cobra.Command, from *source) error {
 			partition = id.Partition(chosen)
 		}
 		envelope := recordio.Record{Partition: partition, Timestamp: timestampOf(r.Time), Untimed: r.Untimed, Key: r.Key, Value: r.Value, Headers: r.Headers}
+		envelope.Priority = r.Priority
 		_, err = out.Write(append(recordio.AppendEnvelope(out.AvailableBuffer(), r.Topic, record.NoOffset, envelope), '\n'))
 		if err == nil && typed {
 			err = out.Flush()

@@ -30,6 +30,8 @@ type inputFlags struct {
 	headers        pairs
 	partition      client.Partition
 	repartition    bool
+	priority       string
+	prioritized    bool // --priority was given, if only empty
 }
 
 // formatsOfFlags has the flags that only some formats have a use for.
@@ -62,6 +64,7 @@ func addInputFlags(cmd *cobra.Command) *inputFlags {
 	flags.StringVar(&o.Fields.Timestamp, "timestamp-field", "", "take the timestamp from the field or column with this `name`")
 	flags.StringVar(&f.timeZone, "time-zone", "", "`zone` of the timestamps that name none, such as UTC, Local or Europe/Oslo")
 	flags.Var(atLeast(0, &f.partition), "partition", "write every record to this partition (default by its envelope, or else its key)")
+	flags.StringVar(&f.priority, "priority", "", "write every record to the `lane` with this name (default by its envelope, or else the topic's priority.default)")
 	flags.BoolVar(&f.repartition, "repartition", false, "ignore the partitions that envelopes name")
 	addChoiceFlag(cmd, &o.Envelope, "envelope", "", "json: whether each object is a whole record, with its key, value and so on",
 		recordio.EnvelopeAuto, recordio.EnvelopeYes, recordio.EnvelopeNo)
@@ -159,7 +162,8 @@ func spellTab(text string) string {
 
 // commonParts returns a record with what the flags give to all.
 func (f *inputFlags) commonParts(cmd *cobra.Command, topic string) (client.Record, error) {
-	common := client.Record{Topic: topic}
+	common := client.Record{Topic: topic, Priority: f.priority}
+	f.prioritized = cmd.Flags().Changed("priority")
 	if cmd.Flags().Changed("key") {
 		common.Key = []byte(f.key)
 	}
@@ -176,7 +180,7 @@ func (f *inputFlags) commonParts(cmd *cobra.Command, topic string) (client.Recor
 	if f.partition != client.NoPartition {
 		common.Partition = client.InPartition(f.partition)
 	}
-	return common, nil
+	return common, exclusive(cmd, "priority", "partition")
 }
 
 // merge fills in, from what was read, the parts of a record that the flags leave open.
@@ -191,7 +195,11 @@ func (f *inputFlags) merge(r client.Record, read recordio.Record) client.Record 
 	if len(read.Headers) > 0 {
 		r.Headers = append(read.Headers, r.Headers...)
 	}
-	if f.partition == client.NoPartition && !f.repartition && read.Partition != recordio.AnyPartition {
+	switch {
+	case f.partition != client.NoPartition || f.prioritized:
+	case f.repartition || read.Partition == recordio.AnyPartition:
+		r.Priority = read.Priority
+	default:
 		r.Partition = client.InPartition(client.Partition(read.Partition))
 	}
 	return r

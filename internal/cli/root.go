@@ -27,7 +27,7 @@ func newRootCommand() *cobra.Command {
   echo hello | sluice produce orders
   sluice consume orders`,
 	}
-	addGroup(root, groupRecords, "Write and read:", newProduceCommand(), newConsumeCommand(), newBenchCommand())
+	addGroup(root, groupRecords, "Write and read:", newProduceCommand(), newConsumeCommand(), newResequenceCommand(), newBenchCommand())
 	addGroup(root, groupManage, "Manage and inspect:", newTopicCommand(), newPartitionCommand(), newGroupCommand(),
 		newTxnCommand(), newClusterCommand(), newLogCommand())
 	addGroup(root, groupRun, "Run a cluster:", newDevCommand(), newBrokerCommand(), newControllerCommand(), newChaosCommand())

@@ -10,6 +10,7 @@ import (
 	"github.com/sluicemq/sluice/client"
 	"github.com/sluicemq/sluice/errcode"
 	"github.com/sluicemq/sluice/internal/terminal"
+	"github.com/sluicemq/sluice/priority"
 )
 
 const anAnswer = "the cluster's answer"
@@ -27,10 +28,26 @@ type topicJSON struct {
 	ID         client.TopicID `json:"id"`
 	Partitions int            `json:"partitions"`
 	Replicas   int            `json:"replicas"`
+	// Slots is there only for a topic with lanes, and Partitions then counts every lane of each.
+	Slots int `json:"slots,omitempty"`
+}
+
+func slotsOf(lanes priority.Lanes, partitions int) int {
+	if len(lanes.Levels) == 0 {
+		return 0
+	}
+	return partitions / lanes.Width()
+}
+
+func (t topicJSON) size() string {
+	if t.Slots == 0 {
+		return terminal.Count(t.Partitions, "partition")
+	}
+	return fmt.Sprintf("%s of %s: %s", terminal.Count(t.Slots, "slot"), terminal.Count(t.Partitions/t.Slots, "lane"), terminal.Count(t.Partitions, "partition"))
 }
 
 func sumUpTopic(topic client.Topic) topicJSON {
-	summary := topicJSON{Name: topic.Name, ID: topic.ID, Partitions: len(topic.Partitions)}
+	summary := topicJSON{Name: topic.Name, ID: topic.ID, Partitions: len(topic.Partitions), Slots: slotsOf(topic.Lanes, len(topic.Partitions))}
 	if len(topic.Partitions) > 0 {
 		summary.Replicas = len(topic.Partitions[0].Replicas)
 	}
@@ -42,7 +59,8 @@ func newTopicCreateCommand() *cobra.Command {
 		Use:   "create NAME",
 		Short: "Create a topic",
 		Example: `  sluice topic create orders
-  sluice topic create orders --partitions 6 --replicas 3 --set min.insync.replicas=2`,
+  sluice topic create orders --partitions 6 --replicas 3 --set min.insync.replicas=2
+  sluice topic create jobs --partitions 4 --set priority.lanes=high:6,normal:3,low:1`,
 		Args:              takes("NAME"),
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
@@ -52,7 +70,7 @@ func newTopicCreateCommand() *cobra.Command {
 		ifNotExists bool
 	)
 	flags := cmd.Flags()
-	flags.Var(atLeast(1, &wanted.Partitions), "partitions", "number of partitions (default the brokers' num.partitions)")
+	flags.Var(atLeast(1, &wanted.Partitions), "partitions", "number of partitions, or with priority.lanes of slots (default the brokers' num.partitions)")
 	flags.Var(atLeast(1, &wanted.Replicas), "replicas", "copies of each partition (default the brokers' default.replication.factor)")
 	flags.Var(&settings, "set", "a topic setting, by Kafka's name; may be repeated")
 	flags.BoolVar(&ifNotExists, "if-not-exists", false, "succeed, and change nothing, if the topic exists")
@@ -74,7 +92,7 @@ func newTopicCreateCommand() *cobra.Command {
 			if *out == outputJSON {
 				return printJSON(cmd, summary)
 			}
-			notef(cmd, verb+" %s of %s.", summary.Name, terminal.Count(summary.Partitions, "partition"), terminal.Count(summary.Replicas, "replica"))
+			notef(cmd, verb+" %s of %s.", summary.Name, summary.size(), terminal.Count(summary.Replicas, "replica"))
 			return nil
 		})
 	}
@@ -155,7 +173,7 @@ partition than before, so its new records are not ordered after its old ones.`,
 	flags := cmd.Flags()
 	flags.Var(&settings, "set", "give the topic its own value of a setting; may be repeated")
 	flags.StringSliceVar(&change.Reset, "reset", nil, "return the settings with these `keys` to their defaults")
-	flags.Var(atLeast(1, &partitions), "partitions", "grow to this many partitions")
+	flags.Var(atLeast(1, &partitions), "partitions", "grow to this many partitions, or slots if the topic has lanes")
 	cluster, out := addTargetFlags(cmd, anAnswer), addOutputFlag(cmd)
 	cmd.ValidArgsFunction = cluster.completeTopic(cobra.ShellCompDirectiveNoFileComp)
 

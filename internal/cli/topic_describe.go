@@ -20,10 +20,12 @@ type descriptionJSON struct {
 	Settings   map[string]string `json:"settings"`
 	Overrides  []string          `json:"overrides"`
 	Partitions []partitionJSON   `json:"partitions"`
+	Lanes      []topicLaneJSON   `json:"lanes,omitempty"`
 }
 
 type partitionJSON struct {
 	Partition   client.Partition   `json:"partition"`
+	Lane        string             `json:"lane,omitempty"`
 	Leader      client.BrokerID    `json:"leader"`
 	LeaderEpoch record.LeaderEpoch `json:"leaderEpoch"`
 	Replicas    []client.BrokerID  `json:"replicas"`
@@ -40,7 +42,8 @@ func newTopicDescribeCommand() *cobra.Command {
 		Long: `Show a topic's partitions and settings.
 
 END is the offset after the last committed record. A partition that has no
-leader is shown without offsets.`,
+leader is shown without offsets. For each priority lane, RECORDS counts the
+offsets that it holds, read or not, and AGE is how old the first of them is.`,
 		Example: `  sluice topic describe orders
   sluice topic describe orders -o json | jq '.partitions[0].leader'`,
 		Args: takes("NAME"),
@@ -56,6 +59,9 @@ leader is shown without offsets.`,
 			} else if *out == outputJSON {
 				return printJSON(cmd, describeAsJSON(topic))
 			}
+			if len(topic.Lanes.Levels) > 0 {
+				return printTables(cmd, settingsTable(topic, *all), topicLanesTable(topic), partitionsTable(topic))
+			}
 			return printTables(cmd, settingsTable(topic, *all), partitionsTable(topic))
 		})
 	}
@@ -63,7 +69,7 @@ leader is shown without offsets.`,
 }
 
 func sumUpDescription(topic client.TopicDescription) topicJSON {
-	summary := topicJSON{Name: topic.Name, ID: topic.ID, Partitions: len(topic.Partitions)}
+	summary := topicJSON{Name: topic.Name, ID: topic.ID, Partitions: len(topic.Partitions), Slots: slotsOf(topic.Lanes, len(topic.Partitions))}
 	if len(topic.Partitions) > 0 {
 		summary.Replicas = len(topic.Partitions[0].Replicas)
 	}
@@ -71,7 +77,7 @@ func sumUpDescription(topic client.TopicDescription) topicJSON {
 }
 
 func describeAsJSON(topic client.TopicDescription) descriptionJSON {
-	d := descriptionJSON{Name: topic.Name, ID: topic.ID, Settings: map[string]string{}, Overrides: []string{}}
+	d := descriptionJSON{Name: topic.Name, ID: topic.ID, Settings: map[string]string{}, Overrides: []string{}, Lanes: topicLanes(topic)}
 	for _, setting := range topic.Settings {
 		if d.Settings[setting.Name] = setting.Value; setting.Source == client.SourceTopic {
 			d.Overrides = append(d.Overrides, setting.Name)
@@ -80,7 +86,7 @@ func describeAsJSON(topic client.TopicDescription) descriptionJSON {
 	for _, p := range topic.Partitions {
 		partition := partitionJSON{
 			Partition: p.Partition, Leader: p.Leader, LeaderEpoch: p.LeaderEpoch, Replicas: p.Replicas,
-			ISR: append([]client.BrokerID{}, p.ISR...), StartOffset: p.StartOffset, EndOffset: p.EndOffset,
+			ISR: append([]client.BrokerID{}, p.ISR...), StartOffset: p.StartOffset, EndOffset: p.EndOffset, Lane: topic.Lanes.Name(int(p.Partition)),
 		}
 		if p.Err != nil {
 			partition.Error = p.Err.Error()
@@ -107,7 +113,8 @@ func settingsTable(topic client.TopicDescription, all bool) *terminal.Table {
 func partitionsTable(topic client.TopicDescription) *terminal.Table {
 	table := terminal.NewTable("PARTITION", "LEADER", "EPOCH", "REPLICAS", "ISR", "START", "END", "STATE")
 	for _, p := range topic.Partitions {
-		table.Add(known(p.Partition), known(p.Leader), known(p.LeaderEpoch), joinBrokers(p.Replicas), joinBrokers(p.ISR),
+		name := strings.TrimSpace(known(p.Partition) + " " + topic.Lanes.Name(int(p.Partition)))
+		table.Add(name, known(p.Leader), known(p.LeaderEpoch), joinBrokers(p.Replicas), joinBrokers(p.ISR),
 			known(p.StartOffset), known(p.EndOffset), partitionState(p))
 	}
 	return table

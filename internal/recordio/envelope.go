@@ -18,11 +18,17 @@ import (
 // envelopeFields are the fields of an envelope, the JSON object that describes one whole record.
 var envelopeFields = []string{"topic", "partition", "offset", "timestamp", "key", "value", "headers"}
 
+// priorityField is a further field, which only the envelope of a record in a lane has.
+const priorityField = "priority"
+
 // AppendEnvelope appends to dst the envelope of the record that topic holds at offset. A record that is not
 // written yet, and will get the time of its writing, has a null timestamp.
 func AppendEnvelope(dst []byte, topic string, offset record.Offset, r Record) []byte {
 	dst = appendString(append(dst, `{"topic":`...), []byte(topic))
 	dst = strconv.AppendInt(append(dst, `,"partition":`...), int64(r.Partition), 10)
+	if r.Priority != "" {
+		dst = appendString(append(dst, `,"`+priorityField+`":`...), []byte(r.Priority))
+	}
 	stored := record.Record{Offset: offset, Timestamp: r.Timestamp, Key: r.Key, Value: r.Value, Headers: r.Headers}
 	timeToCome := offset == record.NoOffset && r.Timestamp == record.NoTimestamp && !r.Untimed
 	return appendStoredFields(append(dst, ','), stored, timeToCome)
@@ -113,7 +119,15 @@ func countEnvelopeFields(o object) int {
 
 // isEnvelope reports whether o has just the fields of an envelope.
 func isEnvelope(o object) bool {
-	return len(o) == len(envelopeFields) && countEnvelopeFields(o) == len(envelopeFields)
+	return requiredLen(o) == len(envelopeFields) && countEnvelopeFields(o) == len(envelopeFields)
+}
+
+// requiredLen counts the fields of o, apart from a priority that is text.
+func requiredLen(o object) int {
+	if value := o[priorityField]; value != nil && value[0] == '"' {
+		return len(o) - 1
+	}
+	return len(o)
 }
 
 // resemblesEnvelope reports whether o could be an envelope with fields added, or with fields left out.
@@ -128,11 +142,16 @@ func parseEnvelope(o object, zone *time.Location) (Record, error) {
 	if o["value"] == nil {
 		return Record{}, errors.New(`an envelope is an object with a "value" field, and this is not`)
 	}
-	if countEnvelopeFields(o) < len(o) {
+	if countEnvelopeFields(o) < requiredLen(o) {
 		foreign := slices.DeleteFunc(o.names(), func(name string) bool { return slices.Contains(envelopeFields, name) })
 		return Record{}, fmt.Errorf("an envelope has no place for %s; its fields are %s", quoteAll(foreign), quoteAll(envelopeFields))
 	}
 	r := valueRecord(nil)
+	if value := o[priorityField]; value != nil {
+		if err := json.Unmarshal(value, &r.Priority); err != nil {
+			return Record{}, fmt.Errorf("field %q: %w", priorityField, err)
+		}
+	}
 	for _, name := range envelopeFields {
 		if value := o[name]; value != nil && value[0] != 'n' {
 			if err := r.set(name, value, zone); err != nil {

@@ -31,6 +31,7 @@ type Record struct {
 	Untimed    bool             // the input says that the record has no timestamp, as opposed to naming none
 	Key, Value []byte
 	Headers    []record.Header
+	Priority   string // the name of its lane, if any
 }
 
 func valueRecord(value []byte) Record {
