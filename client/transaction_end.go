@@ -25,7 +25,11 @@ func (t *Transaction) end() {
 }
 
 // prepare gets all records and offsets stored. It returns why there can be no commit, if there cannot.
+//
+// The records go first. A transaction syncs only from when it includes a topic that does, and a power cut could
+// otherwise take its offsets and leave its records.
 func (t *Transaction) prepare() error {
+	_ = t.records().Flush(context.Background()) // each record has a time-out, and fails with the transaction
 	if t.records().Failure() == nil {
 		for _, offsets := range t.offsets {
 			if err := t.store(offsets); err != nil {
@@ -34,7 +38,6 @@ func (t *Transaction) prepare() error {
 			}
 		}
 	}
-	_ = t.records().Flush(context.Background()) // each record has a time-out, and fails with the transaction
 
 	t.producer.mu.Lock()
 	defer t.producer.mu.Unlock()

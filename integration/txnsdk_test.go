@@ -321,6 +321,24 @@ func TestTxnSDKOffsetsCountOnlyWithTheCommit(t *testing.T) {
 	c.expectValues(out, "a", "b")
 }
 
+// A transaction syncs from when it includes a topic that does, so offsets that came sooner would not be synced.
+func TestTxnSDKStoresOffsetsOnlyAfterItsRecords(t *testing.T) {
+	t.Parallel()
+	c, ctx := sharedCluster(t), testContext(t)
+	strict := c.createTopic(1, 3, "cleanup.policy=compact")
+	p := c.transactor(strict, client.WithLinger(time.Minute))
+	offsets := client.GroupOffsets{Group: strict, Checkpoints: []client.Checkpoint{{TopicPartition: client.TopicPartition{Topic: strict}}}}
+	for range 20 {
+		tx := c.begin(p, strict)
+		must(t, postValues(ctx, tx, strict, "no key"))
+		must(t, tx.AddOffsets(offsets))
+		expectRemedy(t, tx.Commit(ctx), client.RemedyRetry, false, errcode.InvalidRecord)
+	}
+	if _, err := c.client().Admin().DescribeGroup(ctx, strict); !errors.Is(err, errcode.GroupIDNotFound) {
+		t.Fatalf("describing the group gave %v, and it should never have got an offset", err)
+	}
+}
+
 func TestTxnSDKRefusesSettings(t *testing.T) {
 	t.Parallel()
 	sdk, ctx := sharedCluster(t).client(), testContext(t)
