@@ -131,7 +131,7 @@ func (a *Admin) ResetGroup(ctx context.Context, name string, r GroupReset) ([]Of
 		}
 	}
 	if !r.ValidateOnly {
-		if err := commitOffsets(ctx, coordinator, offsets); err != nil {
+		if err := a.client.commitOffsets(ctx, coordinator, offsets); err != nil {
 			return nil, err
 		}
 	}

@@ -180,3 +180,19 @@ func TestOffsetFileIsLockedAndChecked(t *testing.T) {
 		t.Errorf("a second store got %v", err)
 	}
 }
+
+func TestCommitWaitsForACoordinatorThatHasNotHeardOfTheTopic(t *testing.T) {
+	story(t, []int32{2}, func(w *world) {
+		w.stock(0, "a b")
+		c := w.consumer(client.WithAutoCommit(false))
+		w.must(c.Assign(w.ctx, topic))
+		m := w.polled(c)
+		w.Lag(true)
+		time.AfterFunc(time.Second, func() { w.Lag(false) })
+		w.must(c.Commit(w.ctx, m[0]))
+		w.equal(w.Committed(topic, 0), int64(1))
+
+		w.DeleteTopic(topic)
+		w.takes(0, time.Second, func() { w.must(c.Commit(w.ctx, m[1])) })
+	})
+}

@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -143,7 +144,7 @@ func fetchOffsets(ctx context.Context, at *cluster.Coordinator, request *sluicev
 // save stores offsets, and retries until ctx ends.
 func (c *Consumer) save(ctx context.Context, offsets GroupOffsets) (fenced []TopicPartition, err error) {
 	if c.config.store == nil {
-		return nil, commitOffsets(ctx, c.coordinator, offsets)
+		return nil, c.client.commitOffsets(ctx, c.coordinator, offsets)
 	}
 	pause := cluster.Backoff{First: 10 * time.Millisecond, Max: time.Second}
 	for failures := 1; ; failures++ {
@@ -161,21 +162,33 @@ func (c *Consumer) save(ctx context.Context, offsets GroupOffsets) (fenced []Top
 }
 
 // commitOffsets stores offsets at their group's coordinator. Those of a deleted topic are dropped.
-func commitOffsets(ctx context.Context, at *cluster.Coordinator, offsets GroupOffsets) error {
+func (c *Client) commitOffsets(ctx context.Context, at *cluster.Coordinator, offsets GroupOffsets) error {
 	for checkpoints := range slices.Chunk(offsets.Checkpoints, maxOffsetsPerCall) {
 		request := &sluicev1.CommitOffsetsRequest{
 			Group: offsets.Group, MemberId: offsets.MemberID, MemberEpoch: offsets.MemberEpoch, Offsets: offsetCommits(checkpoints),
 		}
-		answer, err := cluster.AtCoordinator(ctx, at, func(ctx context.Context, conn *cluster.Conn) (*sluicev1.CommitOffsetsResponse, error) {
-			return conn.Group.CommitOffsets(ctx, request)
+		err := at.Follow(ctx, func(ctx context.Context, address string) error {
+			answer, err := cluster.At(ctx, c.cluster, address, func(ctx context.Context, conn *cluster.Conn) (*sluicev1.CommitOffsetsResponse, error) {
+				return conn.Group.CommitOffsets(ctx, request)
+			})
+			return cmp.Or(err, c.refusalOf(checkpoints, answer))
 		})
 		if err != nil {
 			return err
 		}
-		for _, result := range answer.GetResults() {
-			if err := cluster.ItemError(result.GetError()); err != nil && !errors.Is(err, errcode.UnknownTopicID) {
-				return err
-			}
+	}
+	return nil
+}
+
+// refusalOf returns why a checkpoint of a topic that still exists was not stored. A coordinator that does not know
+// a topic may only be behind, so it is the client's view that says whether the topic is gone.
+func (c *Client) refusalOf(checkpoints []Checkpoint, answer *sluicev1.CommitOffsetsResponse) error {
+	topics, results := c.cluster.View().Topics, answer.GetResults()
+	for i, result := range results[:min(len(results), len(checkpoints))] {
+		t, err := topics[checkpoints[i].Topic], cluster.ItemError(result.GetError())
+		deleted := errors.Is(err, errcode.UnknownTopicID) && (t == nil || TopicID(t.ID) != checkpoints[i].TopicID)
+		if err != nil && !deleted {
+			return err
 		}
 	}
 	return nil

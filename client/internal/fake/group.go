@@ -25,6 +25,7 @@ type group struct {
 	commits []int64
 	gated   bool
 	pending bool
+	behind  bool
 }
 
 type place struct {
@@ -61,6 +62,9 @@ func (c *Cluster) StallCommits(stalled bool) { c.change(func() { c.group.gated =
 
 // Unsettle makes the group's offsets unstable, as an open transaction does, or stable again.
 func (c *Cluster) Unsettle(pending bool) { c.change(func() { c.group.pending = pending }) }
+
+// Lag makes the coordinator know no topic, as if its metadata were old, or catch up.
+func (c *Cluster) Lag(behind bool) { c.change(func() { c.group.behind = behind }) }
 
 // Expel removes every member.
 func (c *Cluster) Expel() {
@@ -200,7 +204,7 @@ func (c *Cluster) tell(m *member, greeted bool) *sluicev1.JoinResponse {
 }
 
 func (b *coordinator) CommitOffsets(ctx context.Context, request *sluicev1.CommitOffsetsRequest) (_ *sluicev1.CommitOffsetsResponse, err error) {
-	g := &b.cluster.group
+	g, answer := &b.cluster.group, new(sluicev1.CommitOffsetsResponse)
 	if err := b.cluster.await(ctx, func() bool { return !g.gated }); err != nil {
 		return nil, err
 	}
@@ -216,12 +220,16 @@ func (b *coordinator) CommitOffsets(ctx context.Context, request *sluicev1.Commi
 			if err == nil && g.owners[p] != m {
 				err = refusal(errcode.StaleMemberEpoch)
 			}
-			if err == nil {
+			result := new(sluicev1.OffsetOutcome)
+			if t, _ := b.cluster.find(o.GetTopicId(), o.GetPartition()); t == nil || g.behind {
+				result.Error = wire.NewError(errcode.UnknownTopicID)
+			} else if err == nil {
 				g.offsets[p], g.commits = o, append(g.commits, o.GetOffset())
 			}
+			answer.Results = append(answer.Results, result)
 		}
 	})
-	return new(sluicev1.CommitOffsetsResponse), err
+	return answer, err
 }
 
 func (b *coordinator) FetchOffsets(_ context.Context, request *sluicev1.FetchOffsetsRequest) (*sluicev1.FetchOffsetsResponse, error) {
