@@ -201,3 +201,28 @@ func TestRewindWaitsForStableOffsetsAndALossSpoilsAHold(t *testing.T) {
 		w.is(err, client.ErrNotAssigned)
 	})
 }
+
+func TestEarlierCommitCannotOvertakeTheOffsetsOfAHold(t *testing.T) {
+	for name, stall := range map[string]time.Duration{"under way": time.Second, "failed": time.Minute} {
+		t.Run(name, func(t *testing.T) {
+			story(t, []int32{2}, func(w *world) {
+				w.stock(0, "a")
+				c := w.member(client.WithAutoCommit(false))
+				w.StallCommits(true)
+				c.CommitAsync(func(error) {}, w.polled(c)...)
+				w.pass(stall)
+				hold, err := c.Hold()
+				w.must(err)
+				w.stock(0, "b")
+				w.equal(w.drain(c), "b")
+				time.AfterFunc(time.Second, func() { w.StallCommits(false) })
+				_, err = hold.Offsets()
+				w.must(err)
+				before := w.Commits()
+				hold.Release()
+				w.must(c.Close())
+				w.equal(w.Commits(), before)
+			})
+		})
+	}
+}

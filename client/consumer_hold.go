@@ -42,8 +42,16 @@ func (h *Hold) Wanted() <-chan struct{} { return h.wanted }
 
 // Offsets returns how far the held partitions are finished, and who may commit that. It fails with
 // [ErrNotAssigned] if one of them was lost: abort the transaction then, and rewind.
+//
+// It first waits for an earlier commit of theirs that is not stored yet, which could otherwise undo the transaction's,
+// and fails if that does. So a commit's callback must not call it.
 func (h *Hold) Offsets() (GroupOffsets, error) {
 	c := h.consumer
+	if h.behindCommit() {
+		if err := c.commit(c.ctx, func() {}); err != nil {
+			return GroupOffsets{}, err
+		}
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.hold != h {
@@ -61,6 +69,13 @@ func (h *Hold) Offsets() (GroupOffsets, error) {
 		return GroupOffsets{}, h.spoiled
 	}
 	return offsets, nil
+}
+
+func (h *Hold) behindCommit() bool {
+	c := h.consumer
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.hold == h && len(c.claimsWhere(func(cl *claim) bool { return cl.pinned && cl.dirty() })) > 0
 }
 
 // Release ends the hold of a transaction that was committed. Once a hold has ended, this does nothing.
