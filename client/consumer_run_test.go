@@ -11,6 +11,7 @@ import (
 	"github.com/sluicemq/sluice/client"
 	"github.com/sluicemq/sluice/client/serde"
 	"github.com/sluicemq/sluice/errcode"
+	"github.com/sluicemq/sluice/record"
 )
 
 var errSpilt = errors.New("spilt")
@@ -75,6 +76,19 @@ func TestFailingMessageIsRetriedAndThenGoesToTheDeadLetterTopic(t *testing.T) {
 			w.equal(done.Sent[topic], step.want)
 		}
 		w.equal(w.values(0), "1 2 three 4 2 three")
+	})
+}
+
+func TestDeadLetterOfAMessageWithoutATimeSaysSo(t *testing.T) {
+	story(t, []int32{2}, func(w *world) {
+		w.CreateTopic("dead", 3)
+		w.Append(topic, 0, 0, record.Build(record.Record{Timestamp: record.NoTimestamp}))
+		c := w.member(client.UntilEnd(), client.WithDeadLetterTopic("dead"))
+		w.must(c.Run(w.ctx, func(context.Context, client.Message) error { return client.Permanent(errSpilt) }))
+		for r, err := range w.Batches("dead", 0)[0].Records() {
+			w.must(err)
+			w.equal(r.Headers[3], record.Header{Key: "sluice.dead.timestamp", Value: []byte("-1")})
+		}
 	})
 }
 

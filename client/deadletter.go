@@ -69,11 +69,15 @@ func DeadLetterOf(m Message) (_ DeadLetter, ok bool) {
 func deadLetterRecord(topic, group string, failure *HandlerError) Record {
 	m, cause := failure.Message, failure.Err.Error()
 	number := func(n int64) []byte { return strconv.AppendInt(nil, n, 10) }
+	timestamp := record.NoTimestamp
+	if !m.Time.IsZero() {
+		timestamp = record.TimestampOf(m.Time)
+	}
 	return Record{Topic: topic, Key: m.Key, Value: m.Value, Headers: append(ownHeaders(m),
 		Header{Key: deadTopic, Value: []byte(m.Topic)},
 		Header{Key: deadPartition, Value: number(int64(m.Partition))},
 		Header{Key: deadOffset, Value: number(int64(m.Offset))},
-		Header{Key: deadTimestamp, Value: number(int64(record.TimestampOf(m.Time)))},
+		Header{Key: deadTimestamp, Value: number(int64(timestamp))},
 		Header{Key: deadGroup, Value: []byte(group)},
 		Header{Key: deadAttempts, Value: number(int64(failure.Attempts))},
 		Header{Key: deadError, Value: []byte(strings.ToValidUTF8(cause[:min(len(cause), maxDeadError)], "\uFFFD"))},
