@@ -88,6 +88,9 @@ func (p *produceCommand) writeAllOrNothing(cmd *cobra.Command, topic string, fro
 		err, results.first = aborting, failure{}
 	}
 	settled := producer.Close(grace) == nil
+	if err == nil {
+		defer warnOfExpiry(cmd, c, topic, &results)
+	}
 	return p.reportTransaction(cmd, topic, &results, err, settled)
 }
 

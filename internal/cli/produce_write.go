@@ -37,7 +37,9 @@ type produceJSON struct {
 type tally struct {
 	written, notWritten, unknown atomic.Int64
 
-	last origin // of the last record that was sent; only the sender touches it
+	// Only the sender touches these.
+	last   origin    // of the last record that was sent
+	oldest time.Time // among the timestamps that the input gave
 
 	mu    sync.Mutex
 	first failure // the earliest in the input
@@ -95,6 +97,7 @@ func (p *produceCommand) write(cmd *cobra.Command, topic string, from *source) e
 		stopped = nil // for someone who types, Ctrl-C is as good an end as Ctrl-D
 		notef(cmd, "")
 	}
+	defer warnOfExpiry(cmd, c, topic, &results)
 	return errors.Join(p.report(cmd, topic, &results, stopped), closeErr)
 }
 
@@ -138,6 +141,9 @@ func (p *produceCommand) send(ctx context.Context, producer recordSender, from *
 		}
 		at := origin{index, from.file, from.line}
 		index++
+		if !r.Time.IsZero() && (results.oldest.IsZero() || r.Time.Before(results.oldest)) {
+			results.oldest = r.Time
+		}
 		err = producer.SendFunc(reading, r, func(_ client.Receipt, err error) {
 			if results.enter(at, err); err != nil && p.journal == "" {
 				stop(errRecordFailed)
