@@ -48,9 +48,11 @@ type Options map[string]string
 // that the same members read.
 const Copartition = "copartition"
 
-// Buckets, such as "gold:70,silver:30", divides each of the member's topics by weight. Bucket names the one that
-// the member reads, besides those that nobody reads.
-const Buckets, Bucket = "buckets", "bucket"
+// Buckets, such as "gold:70,silver:30", divides each of the member's topics by weight.
+const Buckets = "buckets"
+
+// Bucket names the one of them that the member reads, besides those that nobody reads.
+const Bucket = "bucket"
 
 // maxOptionLength bounds an option's value, in bytes.
 const maxOptionLength = 1024
