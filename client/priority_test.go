@@ -176,9 +176,9 @@ func TestStrictServesTheHighestButForTheMaximumWait(t *testing.T) {
 }
 
 func TestAnUrgentRecordOvertakesAFullBuffer(t *testing.T) {
-	// One leader, so that all comes on one stream, and batches of which two overfill the buffer.
+	// One leader, so that all comes on one stream, and batches of which one overfills the buffer.
 	story(t, slices.Repeat([]int32{1}, 24), func(w *world) {
-		const prefetch, batch = 60_000, 50 * 1000
+		const prefetch, batch = 40_000, 50 * 1000
 		w.SetLanes(topic, threeLanes)
 		for slot := range int32(8) {
 			w.backlog(topic, 3*slot+2, 4, 1000)
