@@ -48,7 +48,7 @@ type Options map[string]string
 // that the same members read.
 const Copartition = "copartition"
 
-// Buckets, such as "gold:70,silver:30", divides each of the member's topics by weight.
+// Buckets divides each of the member's topics by weight, as in "gold:70,silver:30".
 const Buckets = "buckets"
 
 // Bucket names the one of them that the member reads, besides those that nobody reads.
