@@ -127,8 +127,10 @@ func (in *inspection) search(folder string, depth int) (found bool, err error) {
 		switch path := filepath.Join(folder, entry.Name); {
 		case entry.Name == cleanFile:
 			_, err = in.load(path, func(data []byte) error { return second(decodeCleanMarker(data)) })
-		case entry.Dir && depth > 0 && (entry.Name == logsFolder || isTopic || isPartition):
+		case entry.Dir && depth > 0 && (entry.Name == logsFolder || isTopic):
 			below, err = in.search(path, depth-1)
+		case entry.Dir && depth > 0 && isPartition: // nothing lies below one, and a data folder such as broker-1 looks alike
+			below, err = in.search(path, 0)
 		}
 		if found = found || below; err != nil {
 			return found, err

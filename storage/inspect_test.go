@@ -3,6 +3,7 @@ package storage_test
 import (
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -84,4 +85,11 @@ func TestVerifyRefusesAFolderWithoutLogs(t *testing.T) {
 		_, err := storage.Verify(b.mem, path)
 		equal(t, path+" is refused", err != nil, true)
 	}
+}
+
+func TestVerifyDoesNotPassAFolderOfDataFolders(t *testing.T) {
+	cluster := t.TempDir()
+	must(t, os.MkdirAll(filepath.Join(cluster, "broker-1", "logs"), 0o700))
+	_, err := storage.Verify(vfs.OS{}, cluster)
+	equal(t, "refused", err != nil && strings.Contains(err.Error(), "holds no logs"), true)
 }
