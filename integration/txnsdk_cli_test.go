@@ -79,12 +79,15 @@ func TestTxnSDKCommandsShowAndEndAHold(t *testing.T) {
 		Topic                             string
 		Partition, FirstOffset, EndOffset int
 	}
-	var listed []struct {
-		TransactionalID, State        string
-		ProducerID, OpenMs, TimeoutMs int
-		Holds                         []hold
+	var list struct {
+		Transactions []struct {
+			TransactionalID, State        string
+			ProducerID, OpenMs, TimeoutMs int
+			Holds                         []hold
+		}
 	}
-	must(t, json.Unmarshal([]byte(c.sluice("", "txn", "list", "--topic", topic, "-o", "json").expect(t, 0).stdout), &listed))
+	must(t, json.Unmarshal([]byte(c.sluice("", "txn", "list", "--topic", topic, "-o", "json").expect(t, 0).stdout), &list))
+	listed := list.Transactions
 	if len(listed) != 1 || listed[0].TransactionalID != topic || listed[0].State != "Ongoing" || listed[0].OpenMs <= 0 ||
 		listed[0].TimeoutMs != 60000 || !slices.Equal(listed[0].Holds, []hold{{topic, 0, 1, 3}}) {
 		t.Fatalf("listed %+v", listed)
@@ -98,7 +101,7 @@ func TestTxnSDKCommandsShowAndEndAHold(t *testing.T) {
 	c.sluice("", "txn", "abort", topic).expect(t, 0, "Aborted")
 	c.expectValues(topic, "before", "behind")
 	expectRemedy(t, tx.Commit(testContext(t)), client.RemedyRetry, false, nil)
-	if got := c.sluice("", "txn", "list", "--topic", topic, "-o", "json").expect(t, 0).stdout; got != "[]\n" {
+	if got := c.sluice("", "txn", "list", "--topic", topic, "-o", "json").expect(t, 0).stdout; got != `{"transactions":[]}`+"\n" {
 		t.Fatalf("listed %s", got)
 	}
 	c.sluice("", "txn", "abort", topic).expect(t, 1, "INVALID_TXN_STATE")

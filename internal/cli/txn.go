@@ -73,7 +73,7 @@ since its last write. It never times out: see "sluice txn abort".`,
 			})
 			switch {
 			case *out == outputJSON:
-				return printJSON(cmd, shown)
+				return printJSON(cmd, map[string][]transactionJSON{"transactions": shown})
 			case len(shown) == 0:
 				notef(cmd, "There is no transaction to show.")
 				return nil
