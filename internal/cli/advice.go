@@ -13,7 +13,7 @@ var advice = []struct {
 	text  string
 }{
 	{client.ErrUnreachable, `"sluice dev" starts a local cluster, and --brokers or ` + brokersVariable + " names another."},
-	{errcode.UnknownTopicOrPartition, `"sluice topic list" shows the topics, and "sluice topic create NAME" makes one.`},
+	{errcode.UnknownTopicOrPartition, `"sluice topic list" shows the topics and their partition counts, and "sluice topic create NAME" makes a topic.`},
 	{errcode.TopicAlreadyExists, "Choose another name, or add --if-not-exists."},
 	{errcode.OffsetOutOfRange, `Each partition has its own offsets: see "sluice topic describe", and choose one with --partition.`},
 	{errcode.MessageTooLarge, `Raise the limit with "sluice topic alter TOPIC --set max.message.bytes=N", or try --compression.`},

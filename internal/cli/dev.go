@@ -34,7 +34,7 @@ cluster is up, cluster.json in that folder lists the nodes, with their pids and 
 A node that dies stays down until "sluice dev start". Settings go to the nodes whose role
 has them, and last for this run.`,
 		Example: `  sluice dev
-  sluice dev --dir /tmp/second --free-ports --set num.partitions=6
+  sluice dev --dir .sluice/second --free-ports --set num.partitions=6
   sluice dev kill 1 && sluice dev start 1
   sluice dev partition 1 && sluice dev heal`,
 		Args: func(cmd *cobra.Command, args []string) error {

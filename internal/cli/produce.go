@@ -56,7 +56,7 @@ partitions wait. A second load with the same id stops the first.`,
   sluice produce events events.jsonl --compression zstd --failure-journal failed.jsonl
   sluice produce orders orders.csv --transactional-id nightly-load
   sluice produce --replay failed.jsonl
-  sluice consume orders --until-end -o json | sluice produce orders-copy --format json`,
+  sluice consume orders --until-end -o json | sluice produce orders-copy --format json --repartition`,
 	}
 	p := &produceCommand{input: addInputFlags(cmd), producer: addProducerFlags(cmd), transaction: addTransactionFlags(cmd)}
 	flags := cmd.Flags()

@@ -27,6 +27,9 @@ func TestCommandReference(t *testing.T) {
 		page.WriteString("```\n")
 		heading := "\n| Flag | Meaning |\n|---|---|\n"
 		describe := func(flag *pflag.Flag) {
+			if flag.Hidden || flag.Name == "brokers" || flag.Name == "output" { // the page gives those two once, at its top
+				return
+			}
 			argument, usage := pflag.UnquoteUsage(flag)
 			name := strings.TrimSpace("--" + flag.Name + " " + argument)
 			if flag.Shorthand != "" {
