@@ -311,3 +311,39 @@ func TestByHeader(t *testing.T) {
 		}
 	}
 }
+
+func TestPartitionsTakeTurnsInALevelThatIsFull(t *testing.T) {
+	// Ten lanes leave the plain topic an eleventh of the buffer, which a few of its partitions fill.
+	story(t, slices.Repeat([]int32{1}, 20), func(w *world) {
+		lanes, err := priority.Parse("a:1,b:1,c:1,d:1,e:1,f:1,g:1,h:1,i:1,j:1")
+		w.must(err)
+		w.CreateTopic("lanes", slices.Repeat([]int32{2}, 10)...)
+		w.SetLanes("lanes", lanes)
+		for p := range int32(20) {
+			w.backlog(topic, p, 60, 10)
+		}
+		served := map[client.Partition]bool{}
+		for _, m := range w.work(w.alone([]string{"lanes", topic}, client.WithPrefetchBytes(300_000)), 12_000, time.Millisecond) {
+			served[m.Partition] = true
+		}
+		w.equal(len(served), 20)
+	})
+}
+
+func TestPausedPartitionsDelayNoneThatWaitsForRoom(t *testing.T) {
+	story(t, slices.Repeat([]int32{1}, 24), func(w *world) {
+		w.SetLanes(topic, threeLanes)
+		for slot := range int32(8) {
+			w.backlog(topic, 3*slot+2, 1, 1000)
+		}
+		c := w.alone([]string{topic}, client.WithPrefetchBytes(40_000))
+		w.pass(time.Second)
+		for _, wanted := range slices.Backward(c.Partitions()) {
+			if wanted.Partition%3 == 2 {
+				c.Pause(slices.DeleteFunc(c.Partitions(), func(tp client.TopicPartition) bool { return tp == wanted })...)
+				c.Resume(wanted)
+				w.takes(0, 0, func() { w.work(c, 50, 0) })
+			}
+		}
+	})
+}

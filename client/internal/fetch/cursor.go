@@ -139,7 +139,8 @@ func (c *cursor) connect(now time.Time) {
 	share := f.share()
 	switch more := share - c.buffered - c.credit; {
 	case c.link != nil:
-		if 2*more >= share {
+		// While others of its level wait for room it must run dry, which is when it gives way to them.
+		if 2*more >= share && (c.buffered == 0 || len(c.level.parked) == 0) {
 			c.credit += more
 			c.link.grant(c, more)
 		}

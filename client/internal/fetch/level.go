@@ -133,10 +133,10 @@ func (c *cursor) unpark(now time.Time) {
 	c.advance(now)
 }
 
-// readmit lets each level that has room fetch for one more of its parked cursors.
+// readmit lets each level that has room fetch for one more of its parked cursors. One that is paused does not count.
 func (f *Fetcher) readmit(now time.Time) {
 	for _, l := range f.levels {
-		if len(l.parked) > 0 && !f.full(l) && !f.refilling(l) {
+		for len(l.parked) > 0 && !f.full(l) && !f.refilling(l) {
 			c := l.parked[0]
 			l.parked = slices.Delete(l.parked, 0, 1)
 			c.unpark(now)
