@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"net"
 	"slices"
 	"strconv"
 	"strings"
@@ -277,4 +278,60 @@ func TestResequencerIsStableAndOutlivesACrash(t *testing.T) {
 	c.sluice("", append(args, "--until-end")...).expect(t, 0)
 	c.prints("9b\n9d\n1a\n1c\n10f\n5e\n5g\n", "consume", out, "--count", "7")
 	c.expectValues(out, strings.Fields("9b 9d 1a 1c 10f 5e 5g")...)
+}
+
+func TestResequencerOutlivesACrashInTheMiddleOfWriting(t *testing.T) {
+	t.Parallel()
+	c := sharedCluster(t)
+	in, out := c.createTopic(1, 3), c.createTopic(1, 3)
+	c.send(c.producer(), in, strings.Fields("d c b a h g f e")...)
+	stage := client.Resequencer{
+		From: in, To: out, Group: in, TransactionalID: in, Capacity: 4, Timeout: 5 * time.Minute,
+		Compare:         func(a, b client.Message) int { return slices.Compare(a.Value, b.Value) },
+		ProducerOptions: []client.ProducerOption{client.WithTransactionTimeout(10 * time.Minute)},
+	}
+
+	// The first run stands still halfway through its second buffer, and then loses its connections for good. That is
+	// all that a cluster sees of a crash.
+	alive, crash := context.WithCancel(t.Context())
+	doomed := c.client(client.WithDialer(func(_ context.Context, address string) (net.Conn, error) {
+		conn, err := new(net.Dialer).DialContext(alive, "tcp", address)
+		if err == nil {
+			context.AfterFunc(alive, func() { _ = conn.Close() })
+		}
+		return conn, err
+	}))
+	first, ctx := stage, testContext(t)
+	first.ProducerOptions = append(slices.Clone(stage.ProducerOptions), client.WithInterceptors(client.Interceptor{
+		BeforeSend: func(_ context.Context, r client.Record) (client.Record, error) {
+			if string(r.Value) == "g" {
+				<-t.Context().Done()
+			}
+			return r, nil
+		},
+	}))
+	var running sync.WaitGroup
+	t.Cleanup(running.Wait)
+	running.Go(func() { _ = doomed.Resequence(alive, first) })
+	eventually(t, func() error {
+		reader, err := c.client().NewReader(client.WithIsolation(client.ReadUncommitted), client.UntilEnd())
+		must(t, err)
+		defer reader.Close()
+		must(t, reader.Assign(ctx, out, client.Earliest()))
+		var values []byte
+		for m, err := range reader.Messages(ctx) {
+			must(t, err)
+			values = append(values, m.Value...)
+		}
+		if !strings.HasSuffix(string(values), "ef") {
+			return fmt.Errorf("the log has %q", values)
+		}
+		return nil
+	})
+	crash()
+
+	stage.ConsumerOptions = []client.ConsumerOption{client.UntilEnd()}
+	must(t, c.client().Resequence(ctx, stage))
+	c.prints("a\nb\nc\nd\ne\nf\ng\nh\n", "consume", out, "--count", "8")
+	c.expectValues(out, strings.Fields("a b c d e f g h")...)
 }
