@@ -75,8 +75,17 @@ func TestConsumerGuideIsCurrent(t *testing.T) {
 		table += fmt.Sprintf("| `%s` | `%s` | %s | %s |\n", s.name, s.option, s.show(configs{consumer: new(defaultConsumerConfig())}), s.doc)
 	}
 	golden.Section(t, guide, "settings", table)
+	showExamples(t, guide, "consumer_example_test.go")
+}
 
-	source, err := os.ReadFile("consumer_example_test.go")
+func TestPriorityGuideIsCurrent(t *testing.T) {
+	showExamples(t, "../docs/priority.md", "priority_example_test.go")
+}
+
+// showExamples checks that a guide shows each example of a file, from its first blank line on.
+func showExamples(t *testing.T, guide, file string) {
+	t.Helper()
+	source, err := os.ReadFile(file)
 	if err != nil {
 		t.Fatal(err)
 	}
