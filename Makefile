@@ -11,8 +11,11 @@ run: build ## Start the local cluster
 test: ## Run every test, those with real processes too
 	go test -timeout 15m ./...
 
-race: ## Run the tests under the race detector, which needs a C compiler
-	go test -race -timeout 15m ./...
+# These packages are step functions on one goroutine, in which the race detector would only be slow.
+SEQUENTIAL := /(isr|metadata|internal/sim|controller/(active|decide)|coordinator/(group|group/assign|txn))$$
+
+race: ## Run the tests, but for those that match SKIP, under the race detector, which needs a C compiler
+	go test -race -timeout 15m -skip '$(SKIP)' $$(go list ./... | grep -Ev '$(SEQUENTIAL)')
 
 lint: $(TOOLS)/golangci-lint $(TOOLS)/buf ## Check Go and protobuf sources
 	go vet ./...
