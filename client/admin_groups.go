@@ -33,33 +33,16 @@ func summaryOf(g *sluicev1.GroupSummary) GroupSummary {
 
 // ListGroups returns every group, in order of name. It fails if some have had no coordinator for 10 s.
 func (a *Admin) ListGroups(ctx context.Context) ([]GroupSummary, error) {
-	ctx, cancel := context.WithTimeout(ctx, coordinatorPatience)
-	defer cancel()
-	c, groups, covered, total := a.client.cluster, map[string]GroupSummary{}, map[int32]bool{}, int32(-1)
-	for failures := 1; ; failures++ {
-		answers, err := askEachBroker(ctx, c, func(ctx context.Context, conn *cluster.Conn) (*sluicev1.ListGroupsResponse, error) {
-			return conn.Group.ListGroups(ctx, &sluicev1.ListGroupsRequest{})
-		})
-		if err != nil && len(answers) == 0 && total < 0 {
-			return nil, err
-		}
-		for _, answer := range answers {
-			total = max(total, answer.GetPartitionCount())
-			for _, p := range answer.GetPartitions() {
-				covered[p] = true
-			}
-			for _, g := range answer.GetGroups() {
-				groups[g.GetGroup()] = summaryOf(g)
-			}
-		}
-		if int32(len(covered)) == total {
-			return slices.SortedFunc(maps.Values(groups), func(a, b GroupSummary) int { return cmp.Compare(a.Name, b.Name) }), nil
-		}
-		if err := c.Await(ctx, nil, cluster.Brisk.After(failures)); err != nil {
-			return nil, errcode.New(errcode.CoordinatorNotAvailable,
-				"some groups have no coordinator, so the list would not be whole. Check the brokers: %w", err)
+	answers, err := askEachCoordinator(ctx, a.client.cluster, "groups", func(ctx context.Context, conn *cluster.Conn) (*sluicev1.ListGroupsResponse, error) {
+		return conn.Group.ListGroups(ctx, &sluicev1.ListGroupsRequest{})
+	})
+	groups := map[string]GroupSummary{}
+	for _, answer := range answers {
+		for _, g := range answer.GetGroups() {
+			groups[g.GetGroup()] = summaryOf(g)
 		}
 	}
+	return slices.SortedFunc(maps.Values(groups), func(a, b GroupSummary) int { return cmp.Compare(a.Name, b.Name) }), err
 }
 
 // DeleteGroup removes a group and its offsets. It fails with [errcode.NonEmptyGroup] while the group has members.

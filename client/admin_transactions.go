@@ -5,11 +5,9 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/sluicemq/sluice/client/internal/cluster"
-	"github.com/sluicemq/sluice/errcode"
 	"github.com/sluicemq/sluice/internal/id"
 	sluicev1 "github.com/sluicemq/sluice/proto/sluice/v1"
 	"github.com/sluicemq/sluice/record"
@@ -44,60 +42,16 @@ type OpenTransaction struct {
 
 // ListTransactions returns every transactional id, in order. It fails rather than leave some out.
 func (a *Admin) ListTransactions(ctx context.Context) ([]TransactionInfo, error) {
-	ctx, cancel := context.WithTimeout(ctx, coordinatorPatience)
-	defer cancel()
-	found, covered, total := map[string]TransactionInfo{}, map[int32]bool{}, int32(-1)
-	for failures := 1; ; failures++ {
-		answers, err := askEachBroker(ctx, a.client.cluster, func(ctx context.Context, conn *cluster.Conn) (*sluicev1.ListTransactionsResponse, error) {
-			return conn.Transactions.ListTransactions(ctx, &sluicev1.ListTransactionsRequest{})
-		})
-		if err != nil && len(answers) == 0 && total < 0 {
-			return nil, err
-		}
-		for _, answer := range answers {
-			total = max(total, answer.GetPartitionCount())
-			for _, p := range answer.GetPartitions() {
-				covered[p] = true
-			}
-			for _, t := range answer.GetTransactions() {
-				found[t.GetTransactionalId()] = transactionOf(t)
-			}
-		}
-		if int32(len(covered)) == total {
-			return slices.SortedFunc(maps.Values(found), func(a, b TransactionInfo) int { return cmp.Compare(a.TransactionalID, b.TransactionalID) }), nil
-		}
-		if err := a.client.cluster.Await(ctx, nil, cluster.Brisk.After(failures)); err != nil {
-			return nil, errcode.New(errcode.CoordinatorNotAvailable,
-				"some transactional ids have no coordinator, so the list would not be whole. Check the brokers: %w", err)
+	answers, err := askEachCoordinator(ctx, a.client.cluster, "transactional ids", func(ctx context.Context, conn *cluster.Conn) (*sluicev1.ListTransactionsResponse, error) {
+		return conn.Transactions.ListTransactions(ctx, &sluicev1.ListTransactionsRequest{})
+	})
+	found := map[string]TransactionInfo{}
+	for _, answer := range answers {
+		for _, t := range answer.GetTransactions() {
+			found[t.GetTransactionalId()] = transactionOf(t)
 		}
 	}
-}
-
-// askEachBroker returns the answers of the brokers that are not fenced, and the error of one that gave none.
-func askEachBroker[T any](ctx context.Context, c *cluster.Cluster, call cluster.Call[T]) (answers []T, failure error) {
-	metadata, err := c.Metadata(ctx, &sluicev1.MetadataRequest{})
-	if err != nil {
-		return nil, err
-	}
-	ctx, cancel := context.WithTimeout(ctx, leaderPatience)
-	defer cancel()
-	var mu sync.Mutex
-	var asking sync.WaitGroup
-	for _, b := range metadata.GetBrokers() {
-		if b.GetState() == sluicev1.BrokerState_BROKER_STATE_FENCED {
-			continue
-		}
-		asking.Go(func() {
-			answer, err := cluster.At(ctx, c, b.GetAddress(), call)
-			mu.Lock()
-			defer mu.Unlock()
-			if failure = cmp.Or(failure, err); err == nil {
-				answers = append(answers, answer)
-			}
-		})
-	}
-	asking.Wait()
-	return answers, failure
+	return slices.SortedFunc(maps.Values(found), func(a, b TransactionInfo) int { return cmp.Compare(a.TransactionalID, b.TransactionalID) }), err
 }
 
 // DescribeTransaction returns one transactional id, or fails with [errcode.TransactionalIDNotFound].
