@@ -154,11 +154,12 @@ func chain(into buffer.Chain, data buffer.Slice) buffer.Chain {
 func (r *Replica) offLock(now time.Time, read func() error) error {
 	epoch := r.meta.LeaderEpoch
 	r.touched = true
-	r.mu.Unlock()
-	op := r.set.disk.begin(r.tp)
-	err := read()
-	op.end()
-	r.mu.Lock()
+	err := func() error {
+		r.mu.Unlock()
+		defer r.mu.Lock() // also on a panic, which a door contains only if the callers' deferred unlocks hold
+		defer r.set.disk.begin(r.tp).end()
+		return read()
+	}()
 	if r.checkLeads(epoch) != nil {
 		return errcode.New(errcode.NotLeaderOrFollower, "the leader epoch of %s ended during the read", r)
 	}
