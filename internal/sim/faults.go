@@ -210,7 +210,7 @@ func (w *world) harmStream(r *replica) {
 		w.notef("FAULT a stream from %d to %d goes dead", from, to)
 		s.deaf = true
 	default:
-		s.peer.deaf = w.chance(0.5)
+		s.peer.deaf = w.chance(0.5) || s.peer.deaf // one that has dropped messages never delivers later ones
 		w.notef("FAULT a stream between %d and %d breaks; only the second notices: %t", from, to, s.peer.deaf)
 		s.owner.after(0, s.lane, s.end)
 	}
