@@ -24,11 +24,13 @@ const (
 	// gossipInterval is the pace at which news spreads. It is slow because its timer also wakes an idle node,
 	// and because news rides on the probes too.
 	gossipInterval = time.Second
+	// probeInterval is how often a node checks on one other. Nothing waits for the result but operators.
+	probeInterval = 2 * time.Second
 	// exchangeTimeout bounds one exchange of whole member lists.
 	exchangeTimeout = 3 * time.Second
-	// suspicionRounds is how many one-second probe rounds a suspect has to answer before it counts as dead.
+	// suspicionRounds is how many probe rounds a suspect has to answer before it counts as dead.
 	// It gets up to that many times longer while no other node confirms the suspicion.
-	suspicionRounds = 3
+	suspicionRounds = 2
 	// A leaving node tells up to farewellPeers others, and waits at most farewellTimeout for that.
 	farewellPeers   = 8
 	farewellTimeout = 200 * time.Millisecond
@@ -86,6 +88,7 @@ func Start(config Config) (*Gossip, error) {
 	options.Events = g.roster
 	options.Logger = slog.NewLogLogger(config.Logger.Handler(), slog.LevelDebug)
 	options.GossipInterval = gossipInterval
+	options.ProbeInterval = probeInterval
 	options.TCPTimeout = exchangeTimeout
 	options.SuspicionMult = suspicionRounds
 	options.SuspicionMaxTimeoutMult = suspicionRounds
