@@ -188,3 +188,44 @@ func TestReportTellsWhereEarlierEpochsEnd(t *testing.T) {
 		t.Fatalf("the report gives the epochs and ends %q, want %q", got, want)
 	}
 }
+
+func TestFollowerVouchesOnlyForACutThatIsOnDisk(t *testing.T) {
+	c := newCluster(t)
+	c.writeAll(1, "a")
+	c.fetch(1, 2, 3)
+	c.writeAll(1, "b")
+	c.fetch(1, 2)
+	c.SetISR(c.tp, 1, 2)
+	c.tell(1, 2, 3)
+	_, _, err := c.replica(1).DeleteBefore(c.now, 2)
+	c.must(err)
+
+	follower := c.brokers[3]
+	follower.hook = func(op vfs.Op) error {
+		if op.Kind.Changes() && follower.Replica(c.tp).log.End() == 2 {
+			return vfs.ErrIO
+		}
+		return nil
+	}
+	_, err = c.down(3, 1) // its turn finds it behind the start, and the next message says so
+	c.must(err)
+	if _, err := c.down(3, 1); !errors.Is(err, errcode.StorageError) {
+		t.Fatalf("beginning again on a failing disk gives %v", err)
+	}
+	c.connect(3, 1)
+	c.fetch(1, 3)
+	c.expectProposal(1)
+
+	follower.hook = nil
+	c.pass(2*time.Second, true)
+	_ = follower.CheckDisk(c.now)
+	c.runTasks(3)
+	c.fetch(1, 3)
+	c.expectProposal(1, 1, 2, 3)
+
+	follower.mem.Kill()
+	c.start(3, follower.mem)
+	if logs := c.brokers[3].config.Store.Logs(); logs[0].Start() != 2 || logs[0].End() != 2 {
+		t.Fatalf("after a crash the log runs from %d to %d, want 2 to 2", logs[0].Start(), logs[0].End())
+	}
+}

@@ -17,6 +17,14 @@ func (r *Replica) follow(now time.Time) {
 	if !slices.Contains(r.meta.Replicas, r.set.config.Node) {
 		return
 	}
+	// The leader takes our end as an acknowledgement, so it must be the end that the disk has.
+	op := r.set.disk.begin(r.tp)
+	err := r.log.Settle()
+	op.end()
+	if err != nil {
+		_ = r.failed(now, err) // the replica follows again once the disk is fit, or the log repaired
+		return
+	}
 	fresh := r.servedEpoch != r.meta.LeaderEpoch
 	r.servedEpoch = r.meta.LeaderEpoch
 	fetcher := r.set.fetcher(r.meta.Leader)

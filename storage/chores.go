@@ -37,6 +37,15 @@ func (c *chores) add(more chores) {
 	*c = chores{leftovers: max(c.leftovers, more.leftovers), rewind: c.rewind || more.rewind}
 }
 
+// Settle finishes a change that failed half way. Until then, Start and End may show what a restart would undo.
+// It does no I/O if there is no such change.
+func (l *Log) Settle() error {
+	if !locked(l, func() bool { return l.chores.pending() }) {
+		return nil
+	}
+	return l.change("finish a change to", l.tidy)
+}
+
 func (l *Log) tidy() error {
 	l.disk.Lock()
 	defer l.disk.Unlock()
