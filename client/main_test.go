@@ -10,14 +10,13 @@ import (
 	"testing/synctest"
 	"time"
 
-	"go.uber.org/goleak"
-
 	"github.com/sluicemq/sluice/client"
 	"github.com/sluicemq/sluice/client/internal/fake"
+	"github.com/sluicemq/sluice/internal/leaks"
 )
 
 func TestMain(m *testing.M) {
-	goleak.VerifyTestMain(suite{m})
+	leaks.Main(suite{m})
 }
 
 type suite struct{ *testing.M }

@@ -14,15 +14,14 @@ import (
 	"github.com/sluicemq/sluice/controller/decide"
 	"github.com/sluicemq/sluice/errcode"
 	"github.com/sluicemq/sluice/internal/id"
+	"github.com/sluicemq/sluice/internal/leaks"
 	"github.com/sluicemq/sluice/metadata"
 	"github.com/sluicemq/sluice/metadata/metadatatest"
 	clusterv1 "github.com/sluicemq/sluice/proto/cluster/v1"
 )
 
 func TestMain(m *testing.M) {
-	goleak.VerifyTestMain(m,
-		// memberlist lets a probe run to its end after it has been shut down.
-		goleak.IgnoreAnyFunction("github.com/hashicorp/memberlist.(*Memberlist).probeNode"),
+	leaks.Main(m,
 		// Raft never answers a future that was still queued when it shut down.
 		goleak.IgnoreTopFunction("github.com/hashicorp/raft.(*deferError).Error"),
 	)

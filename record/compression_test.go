@@ -16,10 +16,11 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/sluicemq/sluice/errcode"
+	"github.com/sluicemq/sluice/internal/leaks"
 )
 
 func TestMain(m *testing.M) {
-	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("os/signal.NotifyContext.func1"))
+	leaks.Main(m, goleak.IgnoreAnyFunction("os/signal.NotifyContext.func1"))
 }
 
 func javaSnappy(b Batch) Batch { return withBody(b, Snappy, xerial.Encode(nil, b[HeaderSize:])) }

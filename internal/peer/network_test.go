@@ -8,12 +8,11 @@ import (
 	"strings"
 	"testing"
 
-	"go.uber.org/goleak"
-
+	"github.com/sluicemq/sluice/internal/leaks"
 	"github.com/sluicemq/sluice/internal/peer"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) { leaks.Main(m) }
 
 func listen(t *testing.T, config peer.Config) *peer.Network {
 	t.Helper()
