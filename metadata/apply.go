@@ -12,21 +12,20 @@ import (
 	"github.com/sluicemq/sluice/record"
 )
 
-// format is the version of the records that this release writes, and the newest that it reads.
-const format = 1
+var errUnknownField = errors.New("it has a field that this release does not know; run a newer release")
 
 // ErrStale is returned for an entry that was decided from another image than the one it is applied to.
 var ErrStale = errors.New("the entry was decided from another image")
 
 // Apply returns the image that an entry makes, with the given version. It applies all records or none.
 func (im *Image) Apply(version id.ImageVersion, entry *clusterv1.Entry) (*Image, error) {
-	if err := checkFormat(entry.GetFormat()); err != nil {
+	if err := im.checkReadable(entry, Level(entry.GetFormat())); err != nil {
 		return nil, fmt.Errorf("metadata entry %d: %w", version, err)
 	}
 	if base := id.ImageVersion(entry.GetBaseVersion()); base != im.version || version <= base {
 		return nil, fmt.Errorf("metadata entry %d follows version %d, but the image is at %d: %w", version, base, im.version, ErrStale)
 	}
-	next, err := im.replay(version, entry.GetRecords())
+	next, err := im.replay(version, Level(entry.GetFormat()), entry.GetRecords())
 	if err != nil {
 		return nil, fmt.Errorf("metadata entry %d: %w", version, err)
 	}
@@ -34,33 +33,45 @@ func (im *Image) Apply(version id.ImageVersion, entry *clusterv1.Entry) (*Image,
 }
 
 // Unmarshal reads what [Image.Marshal] wrote, in this release or an earlier one.
-func Unmarshal(data []byte) (*Image, error) {
+func Unmarshal(data []byte) (*Image, error) { return UnmarshalFor(Supported(""), data) }
+
+// UnmarshalFor is [Unmarshal] for a node with the given support.
+func UnmarshalFor(reader Support, data []byte) (*Image, error) {
+	empty := EmptyFor(reader)
 	var snapshot clusterv1.Snapshot
 	if err := proto.Unmarshal(data, &snapshot); err != nil {
 		return nil, fmt.Errorf("metadata snapshot: %w", err)
 	}
-	if err := checkFormat(snapshot.GetFormat()); err != nil {
+	if err := empty.checkReadable(&snapshot, Level(snapshot.GetFormat())); err != nil {
 		return nil, fmt.Errorf("metadata snapshot: %w", err)
 	}
-	im, err := Empty().replay(id.ImageVersion(snapshot.GetVersion()), snapshot.GetRecords())
+	im, err := empty.replay(id.ImageVersion(snapshot.GetVersion()), Level(snapshot.GetFormat()), snapshot.GetRecords())
 	if err != nil {
 		return nil, fmt.Errorf("metadata snapshot: %w", err)
 	}
 	return im, nil
 }
 
-func checkFormat(found uint32) error {
+// checkReadable refuses an entry or snapshot that might be misread. One below the reader's lowest level is
+// history, and is read.
+func (im *Image) checkReadable(message proto.Message, level Level) error {
 	switch {
-	case found == 0:
+	case level == 0:
 		return errors.New("it names no format, so it is damaged")
-	case found > format:
-		return fmt.Errorf("it has format %d and this release reads up to %d; run a newer release", found, format)
+	case level > im.reader.Highest():
+		return im.reader.Check(level)
+	case !Understood(message):
+		return errUnknownField
 	}
 	return nil
 }
 
-func (im *Image) replay(version id.ImageVersion, records []*clusterv1.Record) (*Image, error) {
+func (im *Image) replay(version id.ImageVersion, level Level, records []*clusterv1.Record) (*Image, error) {
+	if level < im.level {
+		return nil, fmt.Errorf("the metadata version goes back from %d to %d", im.level, level)
+	}
 	e := im.Edit()
+	e.SetLevel(level)
 	for i, r := range records {
 		if err := e.replay(r); err != nil {
 			return nil, fmt.Errorf("record %d: %w", i, err)
@@ -77,6 +88,10 @@ func (e *Edit) replay(r *clusterv1.Record) error {
 			return fmt.Errorf("the cluster already has the id %s", e.cluster)
 		}
 		e.SetCluster(id.FromBytes[id.Cluster](kind.Cluster.GetClusterId()))
+	case *clusterv1.Record_Settings:
+		e.SetSettings(kind.Settings.GetSettings())
+	case *clusterv1.Record_Recovery:
+		e.recovery = id.Recovery(kind.Recovery.GetRecovery())
 	case *clusterv1.Record_Broker:
 		return e.replayBroker(kind.Broker)
 	case *clusterv1.Record_Topic:
@@ -117,6 +132,10 @@ func (e *Edit) replayBroker(r *clusterv1.BrokerRecord) error {
 		FirstEpoch:     id.BrokerEpoch(r.GetFirstEpoch()),
 		SessionTimeout: time.Duration(r.GetSessionTimeoutMs()) * time.Millisecond,
 		TopicDefaults:  r.GetTopicDefaults(),
+		Support:        SupportOf(r.GetSupport()),
+
+		ExternalGRPCAddress:  r.GetExternalGrpcAddress(),
+		ExternalKafkaAddress: r.GetExternalKafkaAddress(),
 	}
 	if b.State < Active || b.State > Fenced {
 		return fmt.Errorf("broker %d has the unknown state %d", b.ID, r.GetState())
@@ -157,6 +176,8 @@ func (e *Edit) replayPartitions(r *clusterv1.PartitionsRecord) error {
 			LeaderEpoch: record.LeaderEpoch(p.GetLeaderEpoch()),
 			Version:     id.PartitionVersion(p.GetVersion()),
 			MinISR:      int(p.GetMinIsr()),
+			Move:        moveOf(p.GetMove()),
+			Departed:    departuresOf(p.GetDeparted()),
 		}
 		if len(next.Replicas) == 0 {
 			return fmt.Errorf("partition %s has no replicas", tp)

@@ -11,7 +11,7 @@ import (
 
 // Marshal returns the whole image as a snapshot. Equal images give equal bytes.
 func (im *Image) Marshal() []byte {
-	snapshot := &clusterv1.Snapshot{Format: format, Version: uint64(im.version), Records: recordsBetween(Empty(), im)}
+	snapshot := &clusterv1.Snapshot{Format: uint32(im.level), Version: uint64(im.version), Records: recordsBetween(Empty(), im)}
 	data, err := proto.MarshalOptions{Deterministic: true}.Marshal(snapshot)
 	if err != nil {
 		// Only a string that is not UTF-8 can fail, and every string in an image came out of a protobuf.
@@ -28,9 +28,17 @@ func recordsBetween(from, to *Image) []*clusterv1.Record {
 		r := &clusterv1.ClusterRecord{ClusterId: to.cluster.Bytes()}
 		records = append(records, &clusterv1.Record{Kind: &clusterv1.Record_Cluster{Cluster: r}})
 	}
+	if from.recovery != to.recovery {
+		r := &clusterv1.RecoveryRecord{Recovery: uint64(to.recovery)}
+		records = append(records, &clusterv1.Record{Kind: &clusterv1.Record_Recovery{Recovery: r}})
+	}
 	if from.nextProducerID != to.nextProducerID {
 		r := &clusterv1.ProducerIDsRecord{Next: int64(to.nextProducerID)}
 		records = append(records, &clusterv1.Record{Kind: &clusterv1.Record_ProducerIds{ProducerIds: r}})
+	}
+	if !maps.Equal(from.Settings(), to.Settings()) {
+		r := &clusterv1.SettingsRecord{Settings: to.Settings()}
+		records = append(records, &clusterv1.Record{Kind: &clusterv1.Record_Settings{Settings: r}})
 	}
 	for _, b := range to.brokers {
 		if from.Broker(b.ID) != b {
@@ -67,6 +75,10 @@ func brokerRecord(b *Broker) *clusterv1.Record {
 		Rack:             b.Rack,
 		SessionTimeoutMs: b.SessionTimeout.Milliseconds(),
 		TopicDefaults:    b.TopicDefaults,
+		Support:          b.Support.Message(),
+
+		ExternalGrpcAddress:  b.ExternalGRPCAddress,
+		ExternalKafkaAddress: b.ExternalKafkaAddress,
 	}}}
 }
 
@@ -113,5 +125,7 @@ func partitionRecord(number id.Partition, p *Partition) *clusterv1.PartitionReco
 		LeaderEpoch: int32(p.LeaderEpoch),
 		Version:     int32(p.Version),
 		MinIsr:      int32(p.MinISR),
+		Move:        moveRecord(p.Move),
+		Departed:    departureRecords(p.Departed),
 	}
 }

@@ -52,8 +52,12 @@ type Partition struct {
 	Leader      id.Node
 	LeaderEpoch record.LeaderEpoch
 	Version     id.PartitionVersion
-	// MinISR is the min.insync.replicas in force, which is at most len(Replicas).
+	// MinISR is the min.insync.replicas in force, which is at most the length of [Partition.Origin].
 	MinISR int
+	// Move is nil unless the partition is being reassigned.
+	Move *Move
+	// Departed holds the replicas that moves have removed, until their brokers have deleted them.
+	Departed []Departure
 }
 
 // Tombstone records that a topic was deleted.

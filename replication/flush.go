@@ -15,6 +15,8 @@ type flushState struct {
 	since time.Time
 	// The writes that asked for a sync of their own lie between these offsets, unless they have had it.
 	owedFrom, owedTo record.Offset
+	// copySecured says that [Replica.secureCopy] has asked for its sync in this epoch.
+	copySecured bool
 }
 
 // oweSync makes the batches between two offsets count as written only once they are synced.
@@ -66,7 +68,11 @@ func (r *Replica) flushIfDue(now time.Time) {
 	switch {
 	case owed || unsynced >= r.config.FlushMessages || timed && now.Sub(r.flush.since) >= r.config.FlushInterval:
 		r.flush.running, r.flush.since = true, time.Time{}
-		r.set.config.Spawn(r.sync)
+		if r.copying(r.set.config.Node) {
+			r.set.config.Spawn(r.syncCopy)
+		} else {
+			r.set.config.Spawn(r.sync)
+		}
 	case timed:
 		r.needTick()
 	}
@@ -76,7 +82,13 @@ func (r *Replica) sync(clock func() time.Time) {
 	op := r.set.disk.begin(r.tp)
 	err := r.log.Sync()
 	op.end()
+	r.synced(clock, err)
+}
 
+// syncCopy is not timed. No write waits for it, and it may be long on a healthy disk, as it covers a whole copy.
+func (r *Replica) syncCopy(clock func() time.Time) { r.synced(clock, r.log.Sync()) }
+
+func (r *Replica) synced(clock func() time.Time, err error) {
 	r.mu.Lock()
 	defer r.unlock()
 	r.flush.running = false

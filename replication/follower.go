@@ -2,7 +2,6 @@ package replication
 
 import (
 	"fmt"
-	"slices"
 	"time"
 
 	clusterv1 "github.com/sluicemq/sluice/proto/cluster/v1"
@@ -12,9 +11,6 @@ import (
 // follow begins to fetch from the partition's leader, unless the log is damaged and cannot be cut yet.
 func (r *Replica) follow(now time.Time) {
 	if _, damaged := r.log.Damage(); damaged && !r.repair(now) {
-		return
-	}
-	if !slices.Contains(r.meta.Replicas, r.set.config.Node) {
 		return
 	}
 	// The leader takes our end as an acknowledgement, so it must be the end that the disk has.
@@ -83,6 +79,7 @@ func (r *Replica) replicate(now time.Time, s *subscription, d *clusterv1.Deliver
 		if after, owed := record.Offset(d.GetAfterOffset()), record.Offset(d.GetSyncOffset()); owed > after {
 			r.oweSync(after, min(owed, r.log.End()))
 		}
+		r.secureCopy(record.Offset(d.GetAfterOffset()), record.Offset(d.GetHighWatermark()))
 		r.flushIfDue(now)
 	}
 	committed := max(r.log.Committed(), min(record.Offset(d.GetHighWatermark()), r.log.End()))

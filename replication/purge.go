@@ -5,18 +5,23 @@ import (
 	"time"
 
 	"github.com/sluicemq/sluice/internal/id"
+	"github.com/sluicemq/sluice/storage"
 )
 
-// purges tracks the removal of deleted topics' logs. The controller forgets a deletion once every broker has
-// acted on it, and from then on nothing permits a broker to remove what is left.
+// purges tracks the removal of the logs of deleted topics and departed replicas. The controller forgets a deletion once
+// every broker has acted on it, and from then on nothing permits a broker to remove what is left.
 type purges struct {
+	// choosing is held to judge and remove a departed replica's log, and from making a replica until the view has
+	// it. So a replica that is moved back gets the whole old log or a new one, and never one that is about to go.
+	choosing sync.Mutex
+
 	mu          sync.Mutex
 	asked, done int
 	// before is the version of the last image whose deletions are all done, while some are not.
 	before id.ImageVersion
 }
 
-// publishAndPurge makes next the present view, and has the logs of the topics that it deletes removed.
+// publishAndPurge makes next the present view, and has the logs that it deletes removed.
 func (s *Set) publishAndPurge(next *view) {
 	p := &s.purges
 	p.mu.Lock()
@@ -28,7 +33,7 @@ func (s *Set) publishAndPurge(next *view) {
 	s.config.Spawn(s.purge)
 }
 
-// Applied returns the version of the last image that the replicas have acted on in full: the topics that it
+// Applied returns the version of the last image that the replicas have acted on in full: the logs that it
 // deletes are gone from the disk, and no loss of power can bring them back.
 func (s *Set) Applied() id.ImageVersion {
 	p := &s.purges
@@ -40,7 +45,7 @@ func (s *Set) Applied() id.ImageVersion {
 	return s.Image().Version()
 }
 
-// purge removes the logs of deleted topics, if there may be any. After a failure, the upkeep calls it again.
+// purge removes the logs that the image deletes, if there may be any. After a failure, the upkeep calls it again.
 func (s *Set) purge(clock func() time.Time) {
 	p := &s.purges
 	p.mu.Lock()
@@ -50,18 +55,44 @@ func (s *Set) purge(clock func() time.Time) {
 		return
 	}
 	for _, log := range s.config.Store.Logs() {
-		if tp := log.Partition(); image.Deleted(tp.Topic) {
-			if err := s.config.Store.Remove(tp); err != nil {
-				s.disk.failed(clock(), err)
-				return
-			}
+		var err error
+		switch tp := log.Partition(); {
+		case image.Deleted(tp.Topic):
+			err = s.config.Store.Remove(tp)
+		case s.Replica(tp) == nil:
+			err = s.removeIfDeparted(log)
+		}
+		if err != nil {
+			s.disk.failed(clock(), err)
+			return
 		}
 	}
 	if err := s.config.Store.Sweep(); err != nil {
-		s.config.Logger.Warn("could not delete the files of a deleted topic yet", "error", err)
+		s.config.Logger.Warn("could not delete the files of a removed log yet", "error", err)
 		return
 	}
 	p.mu.Lock()
 	p.done = max(p.done, asked)
 	p.mu.Unlock()
+}
+
+// removeIfDeparted removes a log that no replica uses, if a committed record that is later than all of the log took
+// it from this broker. Metadata from a backup may know nothing of the move that brought it here, and it may be the
+// only copy.
+func (s *Set) removeIfDeparted(log *storage.Log) error {
+	tp := log.Partition()
+	s.purges.choosing.Lock()
+	defer s.purges.choosing.Unlock()
+	_, partition := s.Image().Partition(tp)
+	if partition == nil || s.Replica(tp) != nil {
+		return nil
+	}
+	departure, found := partition.DepartureOf(s.config.Node)
+	if !found || log.LastEpoch() >= departure.LeaderEpoch {
+		s.config.Logger.Warn("keeping a log that is not assigned to this broker, as no move has taken it away since it was written",
+			"partition", log.String(), "bytes", log.Size(), "replicas", partition.Replicas)
+		return nil
+	}
+	s.config.Logger.Info("deleting a replica that has moved away", "partition", log.String(), "bytes", log.Size(), "replicas", partition.Replicas)
+	return s.config.Store.Remove(tp)
 }

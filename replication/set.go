@@ -10,9 +10,9 @@
 //     never leads in an old epoch.
 //   - A follower cuts its log only where the leader says that they diverge, and acknowledges nothing until
 //     they agree.
-//   - A log is deleted only when the image says that its topic was deleted.
+//   - A log is deleted only when the image says that its topic was deleted, or that a move took the replica away.
 //   - No lock on the way of a write is shared by all partitions. Locks are taken in this order:
-//     Feed.inbound, Replica.mu, then any one of the rest. Writes are answered with none held.
+//     purges.choosing, Feed.inbound, Replica.mu, then any one of the rest. Writes are answered with none held.
 package replication
 
 import (
@@ -153,8 +153,12 @@ func (s *Set) Apply(now time.Time, image *metadata.Image) {
 		}
 		delete(next.replicas, topic)
 	}
-	s.assign(now, next, delta.Changed)
-	if old.epoch == id.NoBrokerEpoch || len(delta.Removed) > 0 {
+	if slices.ContainsFunc(delta.Changed, func(tp id.TopicPartition) bool { return s.gains(next, tp) }) {
+		s.purges.choosing.Lock()
+		defer s.purges.choosing.Unlock()
+	}
+	departed := s.assign(now, next, delta.Changed)
+	if old.epoch == id.NoBrokerEpoch || len(delta.Removed) > 0 || departed {
 		s.publishAndPurge(next)
 	} else {
 		s.view.Store(next)
@@ -172,26 +176,41 @@ func (s *Set) Apply(now time.Time, image *metadata.Image) {
 	}
 }
 
-// assign brings the replicas of the changed partitions into line with next.image.
-func (s *Set) assign(now time.Time, next *view, changed []id.TopicPartition) {
+// gains reports whether next.image gives this broker a replica that it does not have yet.
+func (s *Set) gains(next *view, tp id.TopicPartition) bool {
+	_, partition := next.image.Partition(tp)
+	return next.replica(tp) == nil && slices.Contains(partition.Replicas, s.config.Node)
+}
+
+// assign brings the replicas of the changed partitions into line with next.image. It reports whether any of them
+// has departed from this broker.
+func (s *Set) assign(now time.Time, next *view, changed []id.TopicPartition) (departed bool) {
 	copied := map[id.Topic]bool{}
+	put := func(topic *metadata.Topic, partition id.Partition, r *Replica) {
+		if !copied[topic.ID] {
+			replicas := make([]*Replica, len(topic.Partitions))
+			copy(replicas, next.replicas[topic.ID])
+			next.replicas[topic.ID], copied[topic.ID] = replicas, true
+		}
+		next.replicas[topic.ID][partition] = r
+	}
 	for _, tp := range changed {
 		topic, partition := next.image.Partition(tp)
-		r := next.replica(tp)
-		if r == nil {
-			if !slices.Contains(partition.Replicas, s.config.Node) {
-				continue
-			}
-			if !copied[tp.Topic] {
-				replicas := make([]*Replica, len(topic.Partitions))
-				copy(replicas, next.replicas[tp.Topic])
-				next.replicas[tp.Topic], copied[tp.Topic] = replicas, true
-			}
-			r = newReplica(s, topic.Name, tp)
-			next.replicas[tp.Topic][tp.Partition] = r
+		if s.gains(next, tp) {
+			put(topic, tp.Partition, newReplica(s, topic.Name, tp))
 		}
-		r.assume(now, topic.Config, partition)
+		switch r := next.replica(tp); {
+		case slices.Contains(partition.Replicas, s.config.Node):
+			r.assume(now, topic.Config, partition)
+		case r != nil:
+			r.retire()
+			put(topic, tp.Partition, nil)
+		}
+		if _, found := partition.DepartureOf(s.config.Node); found {
+			departed = true
+		}
 	}
+	return departed
 }
 
 // Restless receives when a replica needs the next tick.

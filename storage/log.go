@@ -181,6 +181,22 @@ func (l *Log) Size() int64 {
 	return l.size
 }
 
+// SizeFrom returns about how many of those bytes lie at or above offset. It does no I/O: within a segment, it takes
+// every offset to be of the same size.
+func (l *Log) SizeFrom(offset record.Offset) (size int64) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, s := range l.segmentsFrom(offset) {
+		switch {
+		case offset <= s.base:
+			size += s.size
+		case offset < s.end:
+			size += int64(float64(s.size) * float64(s.end-offset) / float64(s.end-s.base))
+		}
+	}
+	return size
+}
+
 // LastEpoch returns the leader epoch of the last batch, even once that is deleted, or [record.NoLeaderEpoch].
 func (l *Log) LastEpoch() record.LeaderEpoch {
 	l.mu.Lock()

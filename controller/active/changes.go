@@ -66,6 +66,10 @@ func (m *Machine) change(draft *decide.Draft, request *clusterv1.ChangeRequest) 
 			leader, err = draft.ElectPreferred(tp)
 		}
 		response.Leader, response.LeaderEndOffset = int32(leader), int64(end)
+	case *clusterv1.ChangeRequest_Reassign:
+		var errs []error
+		errs, err = draft.Reassign(change.Reassign)
+		response.TargetErrors = errorsByIndex(errs)
 	default:
 		err = errcode.New(errcode.InvalidRequest, "this controller does not know the requested change; it may run an older release than the broker")
 	}

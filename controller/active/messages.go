@@ -32,6 +32,16 @@ func errorOf(err error) *clusterv1.Error {
 	return &clusterv1.Error{Code: int32(errcode.Of(err)), Message: errcode.Message(err)}
 }
 
+func errorsByIndex(errs []error) map[int32]*clusterv1.Error {
+	failed := map[int32]*clusterv1.Error{}
+	for i, err := range errs {
+		if err != nil {
+			failed[int32(i)] = errorOf(err)
+		}
+	}
+	return failed
+}
+
 func rejected(err error) *clusterv1.SessionResponse {
 	return &clusterv1.SessionResponse{Message: &clusterv1.SessionResponse_Rejected{Rejected: errorOf(err)}}
 }

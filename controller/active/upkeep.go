@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	// tidyInterval is the time between sweeps for tombstones and LastKnown members that are no longer needed.
+	// tidyInterval is the time between sweeps for tombstones, departures and LastKnown members that are no longer needed.
 	tidyInterval = 5 * time.Second
 	// cutOffPenalty is how long a leader that was deposed for being out of reach gets no partitions back. A
 	// link that is cut one way lets it rejoin ISRs, and nobody finds it out of reach until it leads again.
@@ -73,10 +73,14 @@ func (m *Machine) tidy(draft *decide.Draft) {
 	}
 	m.upkeep.nextTidy = m.awake + tidyInterval
 	draft.PruneLastKnown()
-	draft.DropTombstones(func(node id.Node) id.ImageVersion {
-		if s := m.sessions[node]; s != nil {
-			return s.applied
-		}
-		return 0
-	})
+	draft.DropTombstones(m.applied)
+	draft.TidyMoves(m.applied)
+}
+
+// applied returns the version of the last image that a broker says it has acted on in full.
+func (m *Machine) applied(node id.Node) id.ImageVersion {
+	if s := m.sessions[node]; s != nil {
+		return s.applied
+	}
+	return 0
 }

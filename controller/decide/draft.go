@@ -10,7 +10,8 @@
 //   - no fenced broker is in the ISR, and a draining one only as the leader that nobody can replace;
 //   - every member of the ISR and of Eligible has every committed record, unless it has crashed and not yet
 //     come back to say so, or an unclean election was asked for;
-//   - Eligible is empty while the ISR has its minimum size.
+//   - Eligible is empty while the ISR has its minimum size;
+//   - a move removes a member of the ISR, Eligible or LastKnown only if the ISR has its minimum without it.
 package decide
 
 import (

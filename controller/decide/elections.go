@@ -33,6 +33,9 @@ func (d *Draft) Recover(tp id.TopicPartition, reports []Report, graceOver bool) 
 		return
 	}
 	if best, ok := d.bestLive(p, reports); ok && t.Config.UncleanElection {
+		if p.Move.Adds(best.Node) && best.End == 0 {
+			return // a move that has copied nothing must not be what empties the partition
+		}
 		d.electUnclean(tp, p, best.Node, "unclean.leader.election.enable is set")
 	}
 }

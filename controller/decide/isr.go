@@ -103,7 +103,7 @@ func (d *Draft) PruneLastKnown() {
 func (d *Draft) followMinISR(topic id.Topic) {
 	t := d.edit.TopicByID(topic)
 	for i, p := range t.Partitions {
-		if minISR := t.Config.MinISR(len(p.Replicas)); minISR != p.MinISR {
+		if minISR := t.Config.MinISR(len(p.Origin())); minISR != p.MinISR {
 			r := revise(id.TopicPartition{Topic: topic, Partition: id.Partition(i)}, p)
 			// Under a lower minimum the leader may commit records that Eligible lacks.
 			r.minISR, r.complete = minISR, r.isr

@@ -2,6 +2,7 @@ package decide
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 
 	"github.com/sluicemq/sluice/internal/id"
@@ -13,6 +14,10 @@ import (
 type revision struct {
 	tp  id.TopicPartition
 	was *metadata.Partition
+
+	replicas nodes
+	move     *metadata.Move
+	departed []metadata.Departure
 
 	leader id.Node
 	isr    nodes
@@ -32,6 +37,7 @@ type revision struct {
 func revise(tp id.TopicPartition, p *metadata.Partition) *revision {
 	return &revision{
 		tp: tp, was: p, leader: p.Leader, isr: p.ISR, minISR: p.MinISR,
+		replicas: p.Replicas, move: p.Move, departed: p.Departed,
 		complete: slices.Concat(p.ISR, p.Eligible),
 		recent:   slices.Concat(p.ISR, p.Eligible, p.LastKnown),
 	}
@@ -59,7 +65,10 @@ func (d *Draft) settle(r *revision, reason string) {
 			r.leader, r.isr = id.NoNode, nil
 		}
 	}
-	replicas := nodes(r.was.Replicas)
+	if r.move != nil {
+		d.advanceMove(r)
+	}
+	replicas := r.replicas
 	isr := replicas.where(func(n id.Node) bool { return r.isr.has(n) && (n == r.leader || d.active(n)) })
 
 	// Below the minimum nothing is committed, so whoever had every record goes on having them all.
@@ -71,21 +80,26 @@ func (d *Draft) settle(r *revision, reason string) {
 	// crashed in the same moment, it may have the only copy of the last records.
 	var lastKnown nodes
 	if len(isr) < r.minISR || !r.vouched && len(isr.where(d.running)) < r.minISR {
-		lastKnown = r.recent.without(isr...).without(eligible...)
+		lastKnown = r.recent.where(replicas.has).without(isr...).without(eligible...)
 	}
 
 	next := metadata.Partition{
 		Replicas: replicas, ISR: isr, Eligible: eligible, LastKnown: lastKnown, MinISR: r.minISR,
-		Leader: r.leader, LeaderEpoch: r.was.LeaderEpoch, Version: r.was.Version + 1,
+		Leader: r.leader, LeaderEpoch: r.was.LeaderEpoch, Version: r.was.Version + 1, Move: r.move,
 	}
-	if r.newEpoch || next.Leader != r.was.Leader {
+	// A removed replica deletes its log. If it is added again, nothing that it told the leader before may count.
+	if r.newEpoch || next.Leader != r.was.Leader || len(r.removed()) > 0 {
 		next.LeaderEpoch++
 	}
+	next.Departed = d.departures(r, &next)
 	if !r.newVersion && sameState(r.was, &next) {
 		return
 	}
 	d.edit.PutPartition(r.tp, next)
 	t, is := d.edit.Partition(r.tp)
+	if r.was.Move != nil && is.Move == nil {
+		reason += fmt.Sprintf("; its move has ended on brokers %v", is.Replicas)
+	}
 	d.notes = append(d.notes, Note{
 		Reason: reason, Topic: t.Name, Partition: r.tp.Partition, Was: r.was, Is: is,
 		Alarming: r.unclean || is.Leader == id.NoNode && r.was.Leader != id.NoNode,
@@ -94,6 +108,7 @@ func (d *Draft) settle(r *revision, reason string) {
 
 func sameState(a, b *metadata.Partition) bool {
 	return a.LeaderEpoch == b.LeaderEpoch && a.MinISR == b.MinISR &&
+		slices.Equal(a.Replicas, b.Replicas) && sameMove(a.Move, b.Move) && slices.Equal(a.Departed, b.Departed) &&
 		slices.Equal(a.ISR, b.ISR) && slices.Equal(a.Eligible, b.Eligible) && slices.Equal(a.LastKnown, b.LastKnown)
 }
 

@@ -33,7 +33,7 @@ func (d *Draft) ConfigureTopic(request *clusterv1.ConfigureTopic) error {
 			return err
 		}
 	}
-	if err := cmp.Or(checkSameLanes(t, settings), checkSettings(settings, len(t.Partitions[0].Replicas))); err != nil {
+	if err := cmp.Or(checkSameLanes(t, settings), checkSettings(settings, fewestReplicas(t))); err != nil {
 		return err
 	}
 	if !maps.Equal(settings, t.Settings) {
@@ -94,7 +94,7 @@ func checkSettings(settings map[string]string, replicas int) error {
 		n, err := strconv.ParseInt(strings.TrimSpace(settings[name]), 10, 64)
 		return n, err == nil
 	}
-	if minISR, _ := number(metadata.MinISRSetting); minISR > int64(replicas) {
+	if minISR := ownMinISR(settings); minISR > replicas {
 		return errcode.New(errcode.InvalidConfig, "%s cannot be %d: it must be from 1 to the topic's replica count, which is %d",
 			metadata.MinISRSetting, minISR, replicas)
 	}
@@ -103,6 +103,21 @@ func checkSettings(settings map[string]string, replicas int) error {
 		return errcode.New(errcode.InvalidConfig, "min.compaction.lag.ms (%d) cannot be above max.compaction.lag.ms (%d)", least, most)
 	}
 	return nil
+}
+
+// ownMinISR returns the min.insync.replicas among a topic's own settings, or 0.
+func ownMinISR(settings map[string]string) int {
+	n, _ := strconv.Atoi(strings.TrimSpace(settings[metadata.MinISRSetting]))
+	return n
+}
+
+// fewestReplicas returns the least replica count that any of a topic's partitions has, or is moving to.
+func fewestReplicas(t *metadata.Topic) int {
+	fewest := metadata.MaxReplicas
+	for _, p := range t.Partitions {
+		fewest = min(fewest, len(p.Target()))
+	}
+	return fewest
 }
 
 func pairs(settings map[string]string) []string {

@@ -64,7 +64,7 @@ func (d *Draft) GrowTopic(request *clusterv1.GrowTopic) error {
 	if len(given) > 0 && len(given) != total-had {
 		return errcode.New(errcode.InvalidReplicaAssignment, "%d partitions are added, but the placement lists %d", total-had, len(given))
 	}
-	placement, err := d.place(t.Partitions, t.Config.Lanes, total-had, len(t.Partitions[0].Replicas), given)
+	placement, err := d.place(t.Partitions, t.Config.Lanes, total-had, len(t.Partitions[0].Target()), given)
 	if err != nil {
 		return err
 	}
@@ -97,6 +97,9 @@ func (d *Draft) DeleteTopic(topic id.Topic) error {
 	var holders []id.Node
 	for _, p := range t.Partitions {
 		holders = append(holders, p.Replicas...)
+		for _, departure := range p.Departed {
+			holders = append(holders, departure.Node)
+		}
 	}
 	slices.Sort(holders)
 	d.edit.PutTombstone(metadata.Tombstone{Topic: topic, After: d.base.Version(), Holders: slices.Compact(holders)})

@@ -114,7 +114,7 @@ func (c *Cluster) Configure(name string, settings ...string) *metadata.Image {
 	return c.Change(func(e *metadata.Edit) {
 		e.PutTopic(t.ID, name, parse(settings))
 		for i, p := range t.Partitions {
-			if minISR := e.Topic(name).Config.MinISR(len(p.Replicas)); minISR != p.MinISR {
+			if minISR := e.Topic(name).Config.MinISR(len(p.Origin())); minISR != p.MinISR {
 				next := *p
 				next.MinISR, next.Eligible, next.Version = minISR, nil, p.Version+1
 				e.PutPartition(id.TopicPartition{Topic: t.ID, Partition: id.Partition(i)}, next)

@@ -130,7 +130,60 @@ func (x SettingEdit_Op) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use SettingEdit_Op.Descriptor instead.
 func (SettingEdit_Op) EnumDescriptor() ([]byte, []int) {
-	return file_cluster_v1_control_proto_rawDescGZIP(), []int{22, 0}
+	return file_cluster_v1_control_proto_rawDescGZIP(), []int{24, 0}
+}
+
+// Op is what is done to the controller.
+type ChangeQuorum_Op int32
+
+const (
+	ChangeQuorum_OP_UNSPECIFIED ChangeQuorum_Op = 0
+	ChangeQuorum_OP_ADD         ChangeQuorum_Op = 1
+	ChangeQuorum_OP_REMOVE      ChangeQuorum_Op = 2
+	ChangeQuorum_OP_TRANSFER    ChangeQuorum_Op = 3
+)
+
+// Enum value maps for ChangeQuorum_Op.
+var (
+	ChangeQuorum_Op_name = map[int32]string{
+		0: "OP_UNSPECIFIED",
+		1: "OP_ADD",
+		2: "OP_REMOVE",
+		3: "OP_TRANSFER",
+	}
+	ChangeQuorum_Op_value = map[string]int32{
+		"OP_UNSPECIFIED": 0,
+		"OP_ADD":         1,
+		"OP_REMOVE":      2,
+		"OP_TRANSFER":    3,
+	}
+)
+
+func (x ChangeQuorum_Op) Enum() *ChangeQuorum_Op {
+	p := new(ChangeQuorum_Op)
+	*p = x
+	return p
+}
+
+func (x ChangeQuorum_Op) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (ChangeQuorum_Op) Descriptor() protoreflect.EnumDescriptor {
+	return file_cluster_v1_control_proto_enumTypes[2].Descriptor()
+}
+
+func (ChangeQuorum_Op) Type() protoreflect.EnumType {
+	return &file_cluster_v1_control_proto_enumTypes[2]
+}
+
+func (x ChangeQuorum_Op) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use ChangeQuorum_Op.Descriptor instead.
+func (ChangeQuorum_Op) EnumDescriptor() ([]byte, []int) {
+	return file_cluster_v1_control_proto_rawDescGZIP(), []int{38, 0}
 }
 
 // Error is a refusal.
@@ -141,8 +194,10 @@ type Error struct {
 	Message string `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
 	// With NOT_CONTROLLER: the active controller's peer address, if it is known.
 	ActiveController string `protobuf:"bytes,3,opt,name=active_controller,json=activeController,proto3" json:"active_controller,omitempty"`
-	unknownFields    protoimpl.UnknownFields
-	sizeCache        protoimpl.SizeCache
+	// With NOT_CONTROLLER: the metadata was restored since the broker last registered. It must send its Holdings.
+	HoldingsWanted bool `protobuf:"varint,4,opt,name=holdings_wanted,json=holdingsWanted,proto3" json:"holdings_wanted,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Error) Reset() {
@@ -194,6 +249,13 @@ func (x *Error) GetActiveController() string {
 		return x.ActiveController
 	}
 	return ""
+}
+
+func (x *Error) GetHoldingsWanted() bool {
+	if x != nil {
+		return x.HoldingsWanted
+	}
+	return false
 }
 
 // SessionRequest is one message from a broker.
@@ -319,7 +381,15 @@ type Register struct {
 	// The broker is fenced after this much silence.
 	SessionTimeoutMs int64 `protobuf:"varint,13,opt,name=session_timeout_ms,json=sessionTimeoutMs,proto3" json:"session_timeout_ms,omitempty"`
 	// As in Heartbeat. A new registration made with it starts out draining.
-	Drain         DrainReason `protobuf:"varint,14,opt,name=drain,proto3,enum=cluster.v1.DrainReason" json:"drain,omitempty"`
+	Drain DrainReason `protobuf:"varint,14,opt,name=drain,proto3,enum=cluster.v1.DrainReason" json:"drain,omitempty"`
+	// Advertised to clients of the external listeners; empty for a listener that the broker lacks.
+	ExternalGrpcAddress  string   `protobuf:"bytes,15,opt,name=external_grpc_address,json=externalGrpcAddress,proto3" json:"external_grpc_address,omitempty"`
+	ExternalKafkaAddress string   `protobuf:"bytes,16,opt,name=external_kafka_address,json=externalKafkaAddress,proto3" json:"external_kafka_address,omitempty"`
+	Support              *Support `protobuf:"bytes,18,opt,name=support,proto3" json:"support,omitempty"`
+	// The last recovery of the metadata that the data folder has taken part in, or 0.
+	Recovery uint64 `protobuf:"varint,20,opt,name=recovery,proto3" json:"recovery,omitempty"`
+	// Only after a controller has asked for them.
+	Holdings      *Holdings `protobuf:"bytes,21,opt,name=holdings,proto3" json:"holdings,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -450,6 +520,41 @@ func (x *Register) GetDrain() DrainReason {
 		return x.Drain
 	}
 	return DrainReason_DRAIN_REASON_UNSPECIFIED
+}
+
+func (x *Register) GetExternalGrpcAddress() string {
+	if x != nil {
+		return x.ExternalGrpcAddress
+	}
+	return ""
+}
+
+func (x *Register) GetExternalKafkaAddress() string {
+	if x != nil {
+		return x.ExternalKafkaAddress
+	}
+	return ""
+}
+
+func (x *Register) GetSupport() *Support {
+	if x != nil {
+		return x.Support
+	}
+	return nil
+}
+
+func (x *Register) GetRecovery() uint64 {
+	if x != nil {
+		return x.Recovery
+	}
+	return 0
+}
+
+func (x *Register) GetHoldings() *Holdings {
+	if x != nil {
+		return x.Holdings
+	}
+	return nil
 }
 
 // Heartbeat keeps a session alive. It is sent several times in each session timeout, and at once when
@@ -805,8 +910,10 @@ type LogReport struct {
 	// The epochs before the last that have batches, newest first, from which the controller can tell whether
 	// this log holds all of another. The list may be cut short; a whole one ends with epoch -1.
 	EarlierEpochs []*EpochEnd `protobuf:"bytes,7,rep,name=earlier_epochs,json=earlierEpochs,proto3" json:"earlier_epochs,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	// The high watermark as far as the replica knows it.
+	CommittedOffset int64 `protobuf:"varint,8,opt,name=committed_offset,json=committedOffset,proto3" json:"committed_offset,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *LogReport) Reset() {
@@ -886,6 +993,13 @@ func (x *LogReport) GetEarlierEpochs() []*EpochEnd {
 		return x.EarlierEpochs
 	}
 	return nil
+}
+
+func (x *LogReport) GetCommittedOffset() int64 {
+	if x != nil {
+		return x.CommittedOffset
+	}
+	return 0
 }
 
 // EpochEnd says where a leader epoch's batches end in one log.
@@ -1090,10 +1204,12 @@ func (*SessionResponse_Refusals) isSessionResponse_Message() {}
 
 // Registered accepts a session. When the registration is fenced, the controller ends the stream.
 type Registered struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	BrokerEpoch   int64                  `protobuf:"varint,1,opt,name=broker_epoch,json=brokerEpoch,proto3" json:"broker_epoch,omitempty"`
-	ClusterId     []byte                 `protobuf:"bytes,2,opt,name=cluster_id,json=clusterId,proto3" json:"cluster_id,omitempty"`
-	Controller    int32                  `protobuf:"varint,3,opt,name=controller,proto3" json:"controller,omitempty"`
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	BrokerEpoch int64                  `protobuf:"varint,1,opt,name=broker_epoch,json=brokerEpoch,proto3" json:"broker_epoch,omitempty"`
+	ClusterId   []byte                 `protobuf:"bytes,2,opt,name=cluster_id,json=clusterId,proto3" json:"cluster_id,omitempty"`
+	Controller  int32                  `protobuf:"varint,3,opt,name=controller,proto3" json:"controller,omitempty"`
+	// The recovery that the controller's metadata comes from, or 0.
+	Recovery      uint64 `protobuf:"varint,10,opt,name=recovery,proto3" json:"recovery,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1145,6 +1261,13 @@ func (x *Registered) GetClusterId() []byte {
 func (x *Registered) GetController() int32 {
 	if x != nil {
 		return x.Controller
+	}
+	return 0
+}
+
+func (x *Registered) GetRecovery() uint64 {
+	if x != nil {
+		return x.Recovery
 	}
 	return 0
 }
@@ -1362,6 +1485,12 @@ type ChangeRequest struct {
 	//	*ChangeRequest_ConfigureTopic
 	//	*ChangeRequest_AllocateProducerIds
 	//	*ChangeRequest_ElectLeader
+	//	*ChangeRequest_Reassign
+	//	*ChangeRequest_ConfigureCluster
+	//	*ChangeRequest_RaiseLevel
+	//	*ChangeRequest_Decommission
+	//	*ChangeRequest_Recommission
+	//	*ChangeRequest_ChangeQuorum
 	Change        isChangeRequest_Change `protobuf_oneof:"change"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1465,6 +1594,60 @@ func (x *ChangeRequest) GetElectLeader() *ElectLeader {
 	return nil
 }
 
+func (x *ChangeRequest) GetReassign() *Reassign {
+	if x != nil {
+		if x, ok := x.Change.(*ChangeRequest_Reassign); ok {
+			return x.Reassign
+		}
+	}
+	return nil
+}
+
+func (x *ChangeRequest) GetConfigureCluster() *ConfigureCluster {
+	if x != nil {
+		if x, ok := x.Change.(*ChangeRequest_ConfigureCluster); ok {
+			return x.ConfigureCluster
+		}
+	}
+	return nil
+}
+
+func (x *ChangeRequest) GetRaiseLevel() *RaiseLevel {
+	if x != nil {
+		if x, ok := x.Change.(*ChangeRequest_RaiseLevel); ok {
+			return x.RaiseLevel
+		}
+	}
+	return nil
+}
+
+func (x *ChangeRequest) GetDecommission() *Decommission {
+	if x != nil {
+		if x, ok := x.Change.(*ChangeRequest_Decommission); ok {
+			return x.Decommission
+		}
+	}
+	return nil
+}
+
+func (x *ChangeRequest) GetRecommission() *Recommission {
+	if x != nil {
+		if x, ok := x.Change.(*ChangeRequest_Recommission); ok {
+			return x.Recommission
+		}
+	}
+	return nil
+}
+
+func (x *ChangeRequest) GetChangeQuorum() *ChangeQuorum {
+	if x != nil {
+		if x, ok := x.Change.(*ChangeRequest_ChangeQuorum); ok {
+			return x.ChangeQuorum
+		}
+	}
+	return nil
+}
+
 type isChangeRequest_Change interface {
 	isChangeRequest_Change()
 }
@@ -1493,6 +1676,30 @@ type ChangeRequest_ElectLeader struct {
 	ElectLeader *ElectLeader `protobuf:"bytes,7,opt,name=elect_leader,json=electLeader,proto3,oneof"`
 }
 
+type ChangeRequest_Reassign struct {
+	Reassign *Reassign `protobuf:"bytes,8,opt,name=reassign,proto3,oneof"`
+}
+
+type ChangeRequest_ConfigureCluster struct {
+	ConfigureCluster *ConfigureCluster `protobuf:"bytes,9,opt,name=configure_cluster,json=configureCluster,proto3,oneof"`
+}
+
+type ChangeRequest_RaiseLevel struct {
+	RaiseLevel *RaiseLevel `protobuf:"bytes,10,opt,name=raise_level,json=raiseLevel,proto3,oneof"`
+}
+
+type ChangeRequest_Decommission struct {
+	Decommission *Decommission `protobuf:"bytes,11,opt,name=decommission,proto3,oneof"`
+}
+
+type ChangeRequest_Recommission struct {
+	Recommission *Recommission `protobuf:"bytes,12,opt,name=recommission,proto3,oneof"`
+}
+
+type ChangeRequest_ChangeQuorum struct {
+	ChangeQuorum *ChangeQuorum `protobuf:"bytes,20,opt,name=change_quorum,json=changeQuorum,proto3,oneof"`
+}
+
 func (*ChangeRequest_CreateTopic) isChangeRequest_Change() {}
 
 func (*ChangeRequest_DeleteTopic) isChangeRequest_Change() {}
@@ -1504,6 +1711,18 @@ func (*ChangeRequest_ConfigureTopic) isChangeRequest_Change() {}
 func (*ChangeRequest_AllocateProducerIds) isChangeRequest_Change() {}
 
 func (*ChangeRequest_ElectLeader) isChangeRequest_Change() {}
+
+func (*ChangeRequest_Reassign) isChangeRequest_Change() {}
+
+func (*ChangeRequest_ConfigureCluster) isChangeRequest_Change() {}
+
+func (*ChangeRequest_RaiseLevel) isChangeRequest_Change() {}
+
+func (*ChangeRequest_Decommission) isChangeRequest_Change() {}
+
+func (*ChangeRequest_Recommission) isChangeRequest_Change() {}
+
+func (*ChangeRequest_ChangeQuorum) isChangeRequest_Change() {}
 
 // ReplicaList places one partition, with its preferred leader first.
 type ReplicaList struct {
@@ -1806,6 +2025,106 @@ func (x *ConfigureTopic) GetEdits() []*SettingEdit {
 	return nil
 }
 
+// ConfigureCluster edits the cluster-wide settings, all or none.
+type ConfigureCluster struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Start from no settings instead of the present ones.
+	Replace       bool           `protobuf:"varint,1,opt,name=replace,proto3" json:"replace,omitempty"`
+	Edits         []*SettingEdit `protobuf:"bytes,2,rep,name=edits,proto3" json:"edits,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ConfigureCluster) Reset() {
+	*x = ConfigureCluster{}
+	mi := &file_cluster_v1_control_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ConfigureCluster) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ConfigureCluster) ProtoMessage() {}
+
+func (x *ConfigureCluster) ProtoReflect() protoreflect.Message {
+	mi := &file_cluster_v1_control_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ConfigureCluster.ProtoReflect.Descriptor instead.
+func (*ConfigureCluster) Descriptor() ([]byte, []int) {
+	return file_cluster_v1_control_proto_rawDescGZIP(), []int{22}
+}
+
+func (x *ConfigureCluster) GetReplace() bool {
+	if x != nil {
+		return x.Replace
+	}
+	return false
+}
+
+func (x *ConfigureCluster) GetEdits() []*SettingEdit {
+	if x != nil {
+		return x.Edits
+	}
+	return nil
+}
+
+// RaiseLevel raises the cluster's metadata version.
+type RaiseLevel struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// 0 means the highest that any node supports.
+	Level         uint32 `protobuf:"varint,1,opt,name=level,proto3" json:"level,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RaiseLevel) Reset() {
+	*x = RaiseLevel{}
+	mi := &file_cluster_v1_control_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RaiseLevel) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RaiseLevel) ProtoMessage() {}
+
+func (x *RaiseLevel) ProtoReflect() protoreflect.Message {
+	mi := &file_cluster_v1_control_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RaiseLevel.ProtoReflect.Descriptor instead.
+func (*RaiseLevel) Descriptor() ([]byte, []int) {
+	return file_cluster_v1_control_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *RaiseLevel) GetLevel() uint32 {
+	if x != nil {
+		return x.Level
+	}
+	return 0
+}
+
 // SettingEdit changes one setting.
 type SettingEdit struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1818,7 +2137,7 @@ type SettingEdit struct {
 
 func (x *SettingEdit) Reset() {
 	*x = SettingEdit{}
-	mi := &file_cluster_v1_control_proto_msgTypes[22]
+	mi := &file_cluster_v1_control_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1830,7 +2149,7 @@ func (x *SettingEdit) String() string {
 func (*SettingEdit) ProtoMessage() {}
 
 func (x *SettingEdit) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_v1_control_proto_msgTypes[22]
+	mi := &file_cluster_v1_control_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1843,7 +2162,7 @@ func (x *SettingEdit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SettingEdit.ProtoReflect.Descriptor instead.
 func (*SettingEdit) Descriptor() ([]byte, []int) {
-	return file_cluster_v1_control_proto_rawDescGZIP(), []int{22}
+	return file_cluster_v1_control_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *SettingEdit) GetOp() SettingEdit_Op {
@@ -1876,7 +2195,7 @@ type AllocateProducerIDs struct {
 
 func (x *AllocateProducerIDs) Reset() {
 	*x = AllocateProducerIDs{}
-	mi := &file_cluster_v1_control_proto_msgTypes[23]
+	mi := &file_cluster_v1_control_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1888,7 +2207,7 @@ func (x *AllocateProducerIDs) String() string {
 func (*AllocateProducerIDs) ProtoMessage() {}
 
 func (x *AllocateProducerIDs) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_v1_control_proto_msgTypes[23]
+	mi := &file_cluster_v1_control_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1901,7 +2220,7 @@ func (x *AllocateProducerIDs) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AllocateProducerIDs.ProtoReflect.Descriptor instead.
 func (*AllocateProducerIDs) Descriptor() ([]byte, []int) {
-	return file_cluster_v1_control_proto_rawDescGZIP(), []int{23}
+	return file_cluster_v1_control_proto_rawDescGZIP(), []int{25}
 }
 
 // ElectLeader moves a partition to its preferred replica or, with `unclean`, gives a partition that has no
@@ -1917,7 +2236,7 @@ type ElectLeader struct {
 
 func (x *ElectLeader) Reset() {
 	*x = ElectLeader{}
-	mi := &file_cluster_v1_control_proto_msgTypes[24]
+	mi := &file_cluster_v1_control_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1929,7 +2248,7 @@ func (x *ElectLeader) String() string {
 func (*ElectLeader) ProtoMessage() {}
 
 func (x *ElectLeader) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_v1_control_proto_msgTypes[24]
+	mi := &file_cluster_v1_control_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1942,7 +2261,7 @@ func (x *ElectLeader) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ElectLeader.ProtoReflect.Descriptor instead.
 func (*ElectLeader) Descriptor() ([]byte, []int) {
-	return file_cluster_v1_control_proto_rawDescGZIP(), []int{24}
+	return file_cluster_v1_control_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *ElectLeader) GetTopicId() []byte {
@@ -1966,6 +2285,212 @@ func (x *ElectLeader) GetUnclean() bool {
 	return false
 }
 
+// Reassign starts, redirects or cancels moves of partitions. Each succeeds or fails alone.
+type Reassign struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Targets       []*PartitionTarget     `protobuf:"bytes,1,rep,name=targets,proto3" json:"targets,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Reassign) Reset() {
+	*x = Reassign{}
+	mi := &file_cluster_v1_control_proto_msgTypes[27]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Reassign) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Reassign) ProtoMessage() {}
+
+func (x *Reassign) ProtoReflect() protoreflect.Message {
+	mi := &file_cluster_v1_control_proto_msgTypes[27]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Reassign.ProtoReflect.Descriptor instead.
+func (*Reassign) Descriptor() ([]byte, []int) {
+	return file_cluster_v1_control_proto_rawDescGZIP(), []int{27}
+}
+
+func (x *Reassign) GetTargets() []*PartitionTarget {
+	if x != nil {
+		return x.Targets
+	}
+	return nil
+}
+
+// PartitionTarget says where one partition is to live.
+type PartitionTarget struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	TopicId   []byte                 `protobuf:"bytes,1,opt,name=topic_id,json=topicId,proto3" json:"topic_id,omitempty"`
+	Partition int32                  `protobuf:"varint,2,opt,name=partition,proto3" json:"partition,omitempty"`
+	// If it is not set, the move that is under way is cancelled.
+	Replicas      *ReplicaList `protobuf:"bytes,3,opt,name=replicas,proto3" json:"replicas,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PartitionTarget) Reset() {
+	*x = PartitionTarget{}
+	mi := &file_cluster_v1_control_proto_msgTypes[28]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PartitionTarget) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PartitionTarget) ProtoMessage() {}
+
+func (x *PartitionTarget) ProtoReflect() protoreflect.Message {
+	mi := &file_cluster_v1_control_proto_msgTypes[28]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PartitionTarget.ProtoReflect.Descriptor instead.
+func (*PartitionTarget) Descriptor() ([]byte, []int) {
+	return file_cluster_v1_control_proto_rawDescGZIP(), []int{28}
+}
+
+func (x *PartitionTarget) GetTopicId() []byte {
+	if x != nil {
+		return x.TopicId
+	}
+	return nil
+}
+
+func (x *PartitionTarget) GetPartition() int32 {
+	if x != nil {
+		return x.Partition
+	}
+	return 0
+}
+
+func (x *PartitionTarget) GetReplicas() *ReplicaList {
+	if x != nil {
+		return x.Replicas
+	}
+	return nil
+}
+
+// Decommission keeps new replicas from a broker, which is removed once it has none.
+type Decommission struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Node  int32                  `protobuf:"varint,1,opt,name=node,proto3" json:"node,omitempty"`
+	// Refuse a broker that has replicas.
+	OnlyIfEmpty   bool `protobuf:"varint,2,opt,name=only_if_empty,json=onlyIfEmpty,proto3" json:"only_if_empty,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Decommission) Reset() {
+	*x = Decommission{}
+	mi := &file_cluster_v1_control_proto_msgTypes[29]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Decommission) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Decommission) ProtoMessage() {}
+
+func (x *Decommission) ProtoReflect() protoreflect.Message {
+	mi := &file_cluster_v1_control_proto_msgTypes[29]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Decommission.ProtoReflect.Descriptor instead.
+func (*Decommission) Descriptor() ([]byte, []int) {
+	return file_cluster_v1_control_proto_rawDescGZIP(), []int{29}
+}
+
+func (x *Decommission) GetNode() int32 {
+	if x != nil {
+		return x.Node
+	}
+	return 0
+}
+
+func (x *Decommission) GetOnlyIfEmpty() bool {
+	if x != nil {
+		return x.OnlyIfEmpty
+	}
+	return false
+}
+
+// Recommission lets a broker take replicas again.
+type Recommission struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Node          int32                  `protobuf:"varint,1,opt,name=node,proto3" json:"node,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Recommission) Reset() {
+	*x = Recommission{}
+	mi := &file_cluster_v1_control_proto_msgTypes[30]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Recommission) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Recommission) ProtoMessage() {}
+
+func (x *Recommission) ProtoReflect() protoreflect.Message {
+	mi := &file_cluster_v1_control_proto_msgTypes[30]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Recommission.ProtoReflect.Descriptor instead.
+func (*Recommission) Descriptor() ([]byte, []int) {
+	return file_cluster_v1_control_proto_rawDescGZIP(), []int{30}
+}
+
+func (x *Recommission) GetNode() int32 {
+	if x != nil {
+		return x.Node
+	}
+	return 0
+}
+
 // ChangeResponse is the outcome of a change.
 type ChangeResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1979,13 +2504,21 @@ type ChangeResponse struct {
 	// reported one, otherwise -1.
 	Leader          int32 `protobuf:"varint,5,opt,name=leader,proto3" json:"leader,omitempty"`
 	LeaderEndOffset int64 `protobuf:"varint,6,opt,name=leader_end_offset,json=leaderEndOffset,proto3" json:"leader_end_offset,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// For Reassign: the errors of the targets that failed, by their index.
+	TargetErrors map[int32]*Error `protobuf:"bytes,12,rep,name=target_errors,json=targetErrors,proto3" json:"target_errors,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// For ConfigureCluster, also with `validate_only`: the cluster-wide settings before and after.
+	SettingsBefore map[string]string `protobuf:"bytes,20,rep,name=settings_before,json=settingsBefore,proto3" json:"settings_before,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	SettingsAfter  map[string]string `protobuf:"bytes,21,rep,name=settings_after,json=settingsAfter,proto3" json:"settings_after,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// For RaiseLevel, also with `validate_only`: the metadata version before and after.
+	LevelBefore   uint32 `protobuf:"varint,22,opt,name=level_before,json=levelBefore,proto3" json:"level_before,omitempty"`
+	LevelAfter    uint32 `protobuf:"varint,23,opt,name=level_after,json=levelAfter,proto3" json:"level_after,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ChangeResponse) Reset() {
 	*x = ChangeResponse{}
-	mi := &file_cluster_v1_control_proto_msgTypes[25]
+	mi := &file_cluster_v1_control_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1997,7 +2530,7 @@ func (x *ChangeResponse) String() string {
 func (*ChangeResponse) ProtoMessage() {}
 
 func (x *ChangeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_v1_control_proto_msgTypes[25]
+	mi := &file_cluster_v1_control_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2010,7 +2543,7 @@ func (x *ChangeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChangeResponse.ProtoReflect.Descriptor instead.
 func (*ChangeResponse) Descriptor() ([]byte, []int) {
-	return file_cluster_v1_control_proto_rawDescGZIP(), []int{25}
+	return file_cluster_v1_control_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *ChangeResponse) GetError() *Error {
@@ -2055,16 +2588,53 @@ func (x *ChangeResponse) GetLeaderEndOffset() int64 {
 	return 0
 }
 
-// QuorumRequest has no fields.
+func (x *ChangeResponse) GetTargetErrors() map[int32]*Error {
+	if x != nil {
+		return x.TargetErrors
+	}
+	return nil
+}
+
+func (x *ChangeResponse) GetSettingsBefore() map[string]string {
+	if x != nil {
+		return x.SettingsBefore
+	}
+	return nil
+}
+
+func (x *ChangeResponse) GetSettingsAfter() map[string]string {
+	if x != nil {
+		return x.SettingsAfter
+	}
+	return nil
+}
+
+func (x *ChangeResponse) GetLevelBefore() uint32 {
+	if x != nil {
+		return x.LevelBefore
+	}
+	return 0
+}
+
+func (x *ChangeResponse) GetLevelAfter() uint32 {
+	if x != nil {
+		return x.LevelAfter
+	}
+	return 0
+}
+
+// QuorumRequest asks for a controller's view.
 type QuorumRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Ask every controller how far its log goes, and list those that are not members too.
+	Survey        bool `protobuf:"varint,1,opt,name=survey,proto3" json:"survey,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *QuorumRequest) Reset() {
 	*x = QuorumRequest{}
-	mi := &file_cluster_v1_control_proto_msgTypes[26]
+	mi := &file_cluster_v1_control_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2076,7 +2646,7 @@ func (x *QuorumRequest) String() string {
 func (*QuorumRequest) ProtoMessage() {}
 
 func (x *QuorumRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_v1_control_proto_msgTypes[26]
+	mi := &file_cluster_v1_control_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2089,24 +2659,32 @@ func (x *QuorumRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QuorumRequest.ProtoReflect.Descriptor instead.
 func (*QuorumRequest) Descriptor() ([]byte, []int) {
-	return file_cluster_v1_control_proto_rawDescGZIP(), []int{26}
+	return file_cluster_v1_control_proto_rawDescGZIP(), []int{32}
+}
+
+func (x *QuorumRequest) GetSurvey() bool {
+	if x != nil {
+		return x.Survey
+	}
+	return false
 }
 
 // QuorumResponse is one controller's view of the Raft group.
 type QuorumResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The active controller, or -1.
-	Active        int32           `protobuf:"varint,1,opt,name=active,proto3" json:"active,omitempty"`
-	Term          uint64          `protobuf:"varint,2,opt,name=term,proto3" json:"term,omitempty"`
-	ImageVersion  uint64          `protobuf:"varint,3,opt,name=image_version,json=imageVersion,proto3" json:"image_version,omitempty"`
-	Members       []*QuorumMember `protobuf:"bytes,4,rep,name=members,proto3" json:"members,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Active         int32           `protobuf:"varint,1,opt,name=active,proto3" json:"active,omitempty"`
+	Term           uint64          `protobuf:"varint,2,opt,name=term,proto3" json:"term,omitempty"`
+	ImageVersion   uint64          `protobuf:"varint,3,opt,name=image_version,json=imageVersion,proto3" json:"image_version,omitempty"`
+	Members        []*QuorumMember `protobuf:"bytes,4,rep,name=members,proto3" json:"members,omitempty"`
+	CommittedIndex uint64          `protobuf:"varint,5,opt,name=committed_index,json=committedIndex,proto3" json:"committed_index,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *QuorumResponse) Reset() {
 	*x = QuorumResponse{}
-	mi := &file_cluster_v1_control_proto_msgTypes[27]
+	mi := &file_cluster_v1_control_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2118,7 +2696,7 @@ func (x *QuorumResponse) String() string {
 func (*QuorumResponse) ProtoMessage() {}
 
 func (x *QuorumResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_v1_control_proto_msgTypes[27]
+	mi := &file_cluster_v1_control_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2131,7 +2709,7 @@ func (x *QuorumResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QuorumResponse.ProtoReflect.Descriptor instead.
 func (*QuorumResponse) Descriptor() ([]byte, []int) {
-	return file_cluster_v1_control_proto_rawDescGZIP(), []int{27}
+	return file_cluster_v1_control_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *QuorumResponse) GetActive() int32 {
@@ -2162,19 +2740,31 @@ func (x *QuorumResponse) GetMembers() []*QuorumMember {
 	return nil
 }
 
+func (x *QuorumResponse) GetCommittedIndex() uint64 {
+	if x != nil {
+		return x.CommittedIndex
+	}
+	return 0
+}
+
 // QuorumMember is one controller.
 type QuorumMember struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Node          int32                  `protobuf:"varint,1,opt,name=node,proto3" json:"node,omitempty"`
-	PeerAddress   string                 `protobuf:"bytes,2,opt,name=peer_address,json=peerAddress,proto3" json:"peer_address,omitempty"`
-	Voter         bool                   `protobuf:"varint,3,opt,name=voter,proto3" json:"voter,omitempty"`
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	Node        int32                  `protobuf:"varint,1,opt,name=node,proto3" json:"node,omitempty"`
+	PeerAddress string                 `protobuf:"bytes,2,opt,name=peer_address,json=peerAddress,proto3" json:"peer_address,omitempty"`
+	Voter       bool                   `protobuf:"varint,3,opt,name=voter,proto3" json:"voter,omitempty"`
+	DiskId      []byte                 `protobuf:"bytes,4,opt,name=disk_id,json=diskId,proto3" json:"disk_id,omitempty"`
+	// The rest is set only by a survey.
+	Outsider      bool   `protobuf:"varint,5,opt,name=outsider,proto3" json:"outsider,omitempty"`
+	Reachable     bool   `protobuf:"varint,6,opt,name=reachable,proto3" json:"reachable,omitempty"`
+	LastIndex     uint64 `protobuf:"varint,7,opt,name=last_index,json=lastIndex,proto3" json:"last_index,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *QuorumMember) Reset() {
 	*x = QuorumMember{}
-	mi := &file_cluster_v1_control_proto_msgTypes[28]
+	mi := &file_cluster_v1_control_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2186,7 +2776,7 @@ func (x *QuorumMember) String() string {
 func (*QuorumMember) ProtoMessage() {}
 
 func (x *QuorumMember) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_v1_control_proto_msgTypes[28]
+	mi := &file_cluster_v1_control_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2199,7 +2789,7 @@ func (x *QuorumMember) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QuorumMember.ProtoReflect.Descriptor instead.
 func (*QuorumMember) Descriptor() ([]byte, []int) {
-	return file_cluster_v1_control_proto_rawDescGZIP(), []int{28}
+	return file_cluster_v1_control_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *QuorumMember) GetNode() int32 {
@@ -2223,23 +2813,349 @@ func (x *QuorumMember) GetVoter() bool {
 	return false
 }
 
+func (x *QuorumMember) GetDiskId() []byte {
+	if x != nil {
+		return x.DiskId
+	}
+	return nil
+}
+
+func (x *QuorumMember) GetOutsider() bool {
+	if x != nil {
+		return x.Outsider
+	}
+	return false
+}
+
+func (x *QuorumMember) GetReachable() bool {
+	if x != nil {
+		return x.Reachable
+	}
+	return false
+}
+
+func (x *QuorumMember) GetLastIndex() uint64 {
+	if x != nil {
+		return x.LastIndex
+	}
+	return 0
+}
+
+// ReleasesRequest has no fields.
+type ReleasesRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReleasesRequest) Reset() {
+	*x = ReleasesRequest{}
+	mi := &file_cluster_v1_control_proto_msgTypes[35]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReleasesRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReleasesRequest) ProtoMessage() {}
+
+func (x *ReleasesRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_cluster_v1_control_proto_msgTypes[35]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReleasesRequest.ProtoReflect.Descriptor instead.
+func (*ReleasesRequest) Descriptor() ([]byte, []int) {
+	return file_cluster_v1_control_proto_rawDescGZIP(), []int{35}
+}
+
+// ReleasesResponse lists the members of the Raft group, by node.
+type ReleasesResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Controllers   []*ControllerRelease   `protobuf:"bytes,1,rep,name=controllers,proto3" json:"controllers,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReleasesResponse) Reset() {
+	*x = ReleasesResponse{}
+	mi := &file_cluster_v1_control_proto_msgTypes[36]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReleasesResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReleasesResponse) ProtoMessage() {}
+
+func (x *ReleasesResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_cluster_v1_control_proto_msgTypes[36]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReleasesResponse.ProtoReflect.Descriptor instead.
+func (*ReleasesResponse) Descriptor() ([]byte, []int) {
+	return file_cluster_v1_control_proto_rawDescGZIP(), []int{36}
+}
+
+func (x *ReleasesResponse) GetControllers() []*ControllerRelease {
+	if x != nil {
+		return x.Controllers
+	}
+	return nil
+}
+
+// ControllerRelease is what one controller supports.
+type ControllerRelease struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Node  int32                  `protobuf:"varint,1,opt,name=node,proto3" json:"node,omitempty"`
+	// Missing if it did not answer.
+	Support       *Support `protobuf:"bytes,2,opt,name=support,proto3" json:"support,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ControllerRelease) Reset() {
+	*x = ControllerRelease{}
+	mi := &file_cluster_v1_control_proto_msgTypes[37]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ControllerRelease) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ControllerRelease) ProtoMessage() {}
+
+func (x *ControllerRelease) ProtoReflect() protoreflect.Message {
+	mi := &file_cluster_v1_control_proto_msgTypes[37]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ControllerRelease.ProtoReflect.Descriptor instead.
+func (*ControllerRelease) Descriptor() ([]byte, []int) {
+	return file_cluster_v1_control_proto_rawDescGZIP(), []int{37}
+}
+
+func (x *ControllerRelease) GetNode() int32 {
+	if x != nil {
+		return x.Node
+	}
+	return 0
+}
+
+func (x *ControllerRelease) GetSupport() *Support {
+	if x != nil {
+		return x.Support
+	}
+	return nil
+}
+
+// ChangeQuorum changes the Raft group, not the metadata. The `leader` of its response is the controller it acted on.
+type ChangeQuorum struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Op    ChangeQuorum_Op        `protobuf:"varint,1,opt,name=op,proto3,enum=cluster.v1.ChangeQuorum_Op" json:"op,omitempty"`
+	// For OP_TRANSFER, -1 leaves the choice to the active controller.
+	Node          int32 `protobuf:"varint,2,opt,name=node,proto3" json:"node,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ChangeQuorum) Reset() {
+	*x = ChangeQuorum{}
+	mi := &file_cluster_v1_control_proto_msgTypes[38]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ChangeQuorum) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ChangeQuorum) ProtoMessage() {}
+
+func (x *ChangeQuorum) ProtoReflect() protoreflect.Message {
+	mi := &file_cluster_v1_control_proto_msgTypes[38]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ChangeQuorum.ProtoReflect.Descriptor instead.
+func (*ChangeQuorum) Descriptor() ([]byte, []int) {
+	return file_cluster_v1_control_proto_rawDescGZIP(), []int{38}
+}
+
+func (x *ChangeQuorum) GetOp() ChangeQuorum_Op {
+	if x != nil {
+		return x.Op
+	}
+	return ChangeQuorum_OP_UNSPECIFIED
+}
+
+func (x *ChangeQuorum) GetNode() int32 {
+	if x != nil {
+		return x.Node
+	}
+	return 0
+}
+
+// Holdings is what a broker has that restored metadata may not know of.
+type Holdings struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Topics []*HeldTopic           `protobuf:"bytes,1,rep,name=topics,proto3" json:"topics,omitempty"`
+	// The brokers in the last image that it had.
+	Brokers       []int32 `protobuf:"varint,2,rep,packed,name=brokers,proto3" json:"brokers,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Holdings) Reset() {
+	*x = Holdings{}
+	mi := &file_cluster_v1_control_proto_msgTypes[39]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Holdings) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Holdings) ProtoMessage() {}
+
+func (x *Holdings) ProtoReflect() protoreflect.Message {
+	mi := &file_cluster_v1_control_proto_msgTypes[39]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Holdings.ProtoReflect.Descriptor instead.
+func (*Holdings) Descriptor() ([]byte, []int) {
+	return file_cluster_v1_control_proto_rawDescGZIP(), []int{39}
+}
+
+func (x *Holdings) GetTopics() []*HeldTopic {
+	if x != nil {
+		return x.Topics
+	}
+	return nil
+}
+
+func (x *Holdings) GetBrokers() []int32 {
+	if x != nil {
+		return x.Brokers
+	}
+	return nil
+}
+
+// HeldTopic lists the partitions of one topic to which a broker's logs have ever had a record appended.
+type HeldTopic struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	TopicId       []byte                 `protobuf:"bytes,1,opt,name=topic_id,json=topicId,proto3" json:"topic_id,omitempty"`
+	Partitions    []int32                `protobuf:"varint,2,rep,packed,name=partitions,proto3" json:"partitions,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HeldTopic) Reset() {
+	*x = HeldTopic{}
+	mi := &file_cluster_v1_control_proto_msgTypes[40]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HeldTopic) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HeldTopic) ProtoMessage() {}
+
+func (x *HeldTopic) ProtoReflect() protoreflect.Message {
+	mi := &file_cluster_v1_control_proto_msgTypes[40]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HeldTopic.ProtoReflect.Descriptor instead.
+func (*HeldTopic) Descriptor() ([]byte, []int) {
+	return file_cluster_v1_control_proto_rawDescGZIP(), []int{40}
+}
+
+func (x *HeldTopic) GetTopicId() []byte {
+	if x != nil {
+		return x.TopicId
+	}
+	return nil
+}
+
+func (x *HeldTopic) GetPartitions() []int32 {
+	if x != nil {
+		return x.Partitions
+	}
+	return nil
+}
+
 var File_cluster_v1_control_proto protoreflect.FileDescriptor
 
 const file_cluster_v1_control_proto_rawDesc = "" +
 	"\n" +
 	"\x18cluster/v1/control.proto\x12\n" +
-	"cluster.v1\x1a\x19cluster/v1/metadata.proto\"b\n" +
+	"cluster.v1\x1a\x19cluster/v1/metadata.proto\"\x8b\x01\n" +
 	"\x05Error\x12\x12\n" +
 	"\x04code\x18\x01 \x01(\x05R\x04code\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12+\n" +
-	"\x11active_controller\x18\x03 \x01(\tR\x10activeController\"\xc7\x01\n" +
+	"\x11active_controller\x18\x03 \x01(\tR\x10activeController\x12'\n" +
+	"\x0fholdings_wanted\x18\x04 \x01(\bR\x0eholdingsWanted\"\xc7\x01\n" +
 	"\x0eSessionRequest\x122\n" +
 	"\bregister\x18\x01 \x01(\v2\x14.cluster.v1.RegisterH\x00R\bregister\x125\n" +
 	"\theartbeat\x18\x02 \x01(\v2\x15.cluster.v1.HeartbeatH\x00R\theartbeat\x12?\n" +
 	"\n" +
 	"partitions\x18\x03 \x01(\v2\x1d.cluster.v1.PartitionRequestsH\x00R\n" +
 	"partitionsB\t\n" +
-	"\amessage\"\xcc\x04\n" +
+	"\amessage\"\xb3\x06\n" +
 	"\bRegister\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\x05R\x04node\x12\x1d\n" +
 	"\n" +
@@ -2258,7 +3174,12 @@ const file_cluster_v1_control_proto_rawDesc = "" +
 	"\x0etopic_defaults\x18\v \x03(\v2'.cluster.v1.Register.TopicDefaultsEntryR\rtopicDefaults\x12#\n" +
 	"\rimage_version\x18\f \x01(\x04R\fimageVersion\x12,\n" +
 	"\x12session_timeout_ms\x18\r \x01(\x03R\x10sessionTimeoutMs\x12-\n" +
-	"\x05drain\x18\x0e \x01(\x0e2\x17.cluster.v1.DrainReasonR\x05drain\x1a@\n" +
+	"\x05drain\x18\x0e \x01(\x0e2\x17.cluster.v1.DrainReasonR\x05drain\x122\n" +
+	"\x15external_grpc_address\x18\x0f \x01(\tR\x13externalGrpcAddress\x124\n" +
+	"\x16external_kafka_address\x18\x10 \x01(\tR\x14externalKafkaAddress\x12-\n" +
+	"\asupport\x18\x12 \x01(\v2\x13.cluster.v1.SupportR\asupport\x12\x1a\n" +
+	"\brecovery\x18\x14 \x01(\x04R\brecovery\x120\n" +
+	"\bholdings\x18\x15 \x01(\v2\x14.cluster.v1.HoldingsR\bholdings\x1a@\n" +
 	"\x12TopicDefaultsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x9b\x01\n" +
@@ -2284,7 +3205,7 @@ const file_cluster_v1_control_proto_rawDesc = "" +
 	"\x04Loss\x12\x19\n" +
 	"\btopic_id\x18\x01 \x01(\fR\atopicId\x12\x1c\n" +
 	"\tpartition\x18\x02 \x01(\x05R\tpartition\x12\x18\n" +
-	"\aversion\x18\x03 \x01(\x05R\aversion\"\xfc\x01\n" +
+	"\aversion\x18\x03 \x01(\x05R\aversion\"\xa7\x02\n" +
 	"\tLogReport\x12\x19\n" +
 	"\btopic_id\x18\x01 \x01(\fR\atopicId\x12\x1c\n" +
 	"\tpartition\x18\x02 \x01(\x05R\tpartition\x12!\n" +
@@ -2294,7 +3215,8 @@ const file_cluster_v1_control_proto_rawDesc = "" +
 	"\n" +
 	"end_offset\x18\x05 \x01(\x03R\tendOffset\x12\x18\n" +
 	"\adamaged\x18\x06 \x01(\bR\adamaged\x12;\n" +
-	"\x0eearlier_epochs\x18\a \x03(\v2\x14.cluster.v1.EpochEndR\rearlierEpochs\"?\n" +
+	"\x0eearlier_epochs\x18\a \x03(\v2\x14.cluster.v1.EpochEndR\rearlierEpochs\x12)\n" +
+	"\x10committed_offset\x18\b \x01(\x03R\x0fcommittedOffset\"?\n" +
 	"\bEpochEnd\x12\x14\n" +
 	"\x05epoch\x18\x01 \x01(\x05R\x05epoch\x12\x1d\n" +
 	"\n" +
@@ -2308,7 +3230,7 @@ const file_cluster_v1_control_proto_rawDesc = "" +
 	"\tcommitted\x18\x04 \x01(\v2\x15.cluster.v1.CommittedH\x00R\tcommitted\x12?\n" +
 	"\rheartbeat_ack\x18\x05 \x01(\v2\x18.cluster.v1.HeartbeatAckH\x00R\fheartbeatAck\x122\n" +
 	"\brefusals\x18\x06 \x01(\v2\x14.cluster.v1.RefusalsH\x00R\brefusalsB\t\n" +
-	"\amessage\"n\n" +
+	"\amessage\"\x8a\x01\n" +
 	"\n" +
 	"Registered\x12!\n" +
 	"\fbroker_epoch\x18\x01 \x01(\x03R\vbrokerEpoch\x12\x1d\n" +
@@ -2316,7 +3238,9 @@ const file_cluster_v1_control_proto_rawDesc = "" +
 	"cluster_id\x18\x02 \x01(\fR\tclusterId\x12\x1e\n" +
 	"\n" +
 	"controller\x18\x03 \x01(\x05R\n" +
-	"controller\"6\n" +
+	"controller\x12\x1a\n" +
+	"\brecovery\x18\n" +
+	" \x01(\x04R\brecovery\"6\n" +
 	"\fSnapshotPart\x12\x12\n" +
 	"\x04data\x18\x01 \x01(\fR\x04data\x12\x12\n" +
 	"\x04last\x18\x02 \x01(\bR\x04last\"N\n" +
@@ -2326,7 +3250,7 @@ const file_cluster_v1_control_proto_rawDesc = "" +
 	"\fHeartbeatAck\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\x03R\x05token\"A\n" +
 	"\bRefusals\x125\n" +
-	"\tproposals\x18\x01 \x03(\v2\x17.cluster.v1.ISRProposalR\tproposals\"\xce\x03\n" +
+	"\tproposals\x18\x01 \x03(\v2\x17.cluster.v1.ISRProposalR\tproposals\"\xcb\x06\n" +
 	"\rChangeRequest\x12#\n" +
 	"\rvalidate_only\x18\x01 \x01(\bR\fvalidateOnly\x12<\n" +
 	"\fcreate_topic\x18\x02 \x01(\v2\x17.cluster.v1.CreateTopicH\x00R\vcreateTopic\x12<\n" +
@@ -2335,7 +3259,15 @@ const file_cluster_v1_control_proto_rawDesc = "" +
 	"grow_topic\x18\x04 \x01(\v2\x15.cluster.v1.GrowTopicH\x00R\tgrowTopic\x12E\n" +
 	"\x0fconfigure_topic\x18\x05 \x01(\v2\x1a.cluster.v1.ConfigureTopicH\x00R\x0econfigureTopic\x12U\n" +
 	"\x15allocate_producer_ids\x18\x06 \x01(\v2\x1f.cluster.v1.AllocateProducerIDsH\x00R\x13allocateProducerIds\x12<\n" +
-	"\felect_leader\x18\a \x01(\v2\x17.cluster.v1.ElectLeaderH\x00R\velectLeaderB\b\n" +
+	"\felect_leader\x18\a \x01(\v2\x17.cluster.v1.ElectLeaderH\x00R\velectLeader\x122\n" +
+	"\breassign\x18\b \x01(\v2\x14.cluster.v1.ReassignH\x00R\breassign\x12K\n" +
+	"\x11configure_cluster\x18\t \x01(\v2\x1c.cluster.v1.ConfigureClusterH\x00R\x10configureCluster\x129\n" +
+	"\vraise_level\x18\n" +
+	" \x01(\v2\x16.cluster.v1.RaiseLevelH\x00R\n" +
+	"raiseLevel\x12>\n" +
+	"\fdecommission\x18\v \x01(\v2\x18.cluster.v1.DecommissionH\x00R\fdecommission\x12>\n" +
+	"\frecommission\x18\f \x01(\v2\x18.cluster.v1.RecommissionH\x00R\frecommission\x12?\n" +
+	"\rchange_quorum\x18\x14 \x01(\v2\x18.cluster.v1.ChangeQuorumH\x00R\fchangeQuorumB\b\n" +
 	"\x06change\"#\n" +
 	"\vReplicaList\x12\x14\n" +
 	"\x05nodes\x18\x01 \x03(\x05R\x05nodes\"\xaf\x02\n" +
@@ -2362,7 +3294,13 @@ const file_cluster_v1_control_proto_rawDesc = "" +
 	"\x0eConfigureTopic\x12\x19\n" +
 	"\btopic_id\x18\x01 \x01(\fR\atopicId\x12\x18\n" +
 	"\areplace\x18\x02 \x01(\bR\areplace\x12-\n" +
-	"\x05edits\x18\x03 \x03(\v2\x17.cluster.v1.SettingEditR\x05edits\"\xb5\x01\n" +
+	"\x05edits\x18\x03 \x03(\v2\x17.cluster.v1.SettingEditR\x05edits\"[\n" +
+	"\x10ConfigureCluster\x12\x18\n" +
+	"\areplace\x18\x01 \x01(\bR\areplace\x12-\n" +
+	"\x05edits\x18\x02 \x03(\v2\x17.cluster.v1.SettingEditR\x05edits\"\"\n" +
+	"\n" +
+	"RaiseLevel\x12\x14\n" +
+	"\x05level\x18\x01 \x01(\rR\x05level\"\xb5\x01\n" +
 	"\vSettingEdit\x12*\n" +
 	"\x02op\x18\x01 \x01(\x0e2\x1a.cluster.v1.SettingEdit.OpR\x02op\x12\x10\n" +
 	"\x03key\x18\x02 \x01(\tR\x03key\x12\x14\n" +
@@ -2378,32 +3316,89 @@ const file_cluster_v1_control_proto_rawDesc = "" +
 	"\vElectLeader\x12\x19\n" +
 	"\btopic_id\x18\x01 \x01(\fR\atopicId\x12\x1c\n" +
 	"\tpartition\x18\x02 \x01(\x05R\tpartition\x12\x18\n" +
-	"\aunclean\x18\x03 \x01(\bR\aunclean\"\xfa\x01\n" +
+	"\aunclean\x18\x03 \x01(\bR\aunclean\"A\n" +
+	"\bReassign\x125\n" +
+	"\atargets\x18\x01 \x03(\v2\x1b.cluster.v1.PartitionTargetR\atargets\"\x7f\n" +
+	"\x0fPartitionTarget\x12\x19\n" +
+	"\btopic_id\x18\x01 \x01(\fR\atopicId\x12\x1c\n" +
+	"\tpartition\x18\x02 \x01(\x05R\tpartition\x123\n" +
+	"\breplicas\x18\x03 \x01(\v2\x17.cluster.v1.ReplicaListR\breplicas\"F\n" +
+	"\fDecommission\x12\x12\n" +
+	"\x04node\x18\x01 \x01(\x05R\x04node\x12\"\n" +
+	"\ronly_if_empty\x18\x02 \x01(\bR\vonlyIfEmpty\"\"\n" +
+	"\fRecommission\x12\x12\n" +
+	"\x04node\x18\x01 \x01(\x05R\x04node\"\x99\x06\n" +
 	"\x0eChangeResponse\x12'\n" +
 	"\x05error\x18\x01 \x01(\v2\x11.cluster.v1.ErrorR\x05error\x12#\n" +
 	"\rimage_version\x18\x02 \x01(\x04R\fimageVersion\x12*\n" +
 	"\x11first_producer_id\x18\x03 \x01(\x03R\x0ffirstProducerId\x12*\n" +
 	"\x11producer_id_count\x18\x04 \x01(\x05R\x0fproducerIdCount\x12\x16\n" +
 	"\x06leader\x18\x05 \x01(\x05R\x06leader\x12*\n" +
-	"\x11leader_end_offset\x18\x06 \x01(\x03R\x0fleaderEndOffset\"\x0f\n" +
-	"\rQuorumRequest\"\x95\x01\n" +
+	"\x11leader_end_offset\x18\x06 \x01(\x03R\x0fleaderEndOffset\x12Q\n" +
+	"\rtarget_errors\x18\f \x03(\v2,.cluster.v1.ChangeResponse.TargetErrorsEntryR\ftargetErrors\x12W\n" +
+	"\x0fsettings_before\x18\x14 \x03(\v2..cluster.v1.ChangeResponse.SettingsBeforeEntryR\x0esettingsBefore\x12T\n" +
+	"\x0esettings_after\x18\x15 \x03(\v2-.cluster.v1.ChangeResponse.SettingsAfterEntryR\rsettingsAfter\x12!\n" +
+	"\flevel_before\x18\x16 \x01(\rR\vlevelBefore\x12\x1f\n" +
+	"\vlevel_after\x18\x17 \x01(\rR\n" +
+	"levelAfter\x1aR\n" +
+	"\x11TargetErrorsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\x05R\x03key\x12'\n" +
+	"\x05value\x18\x02 \x01(\v2\x11.cluster.v1.ErrorR\x05value:\x028\x01\x1aA\n" +
+	"\x13SettingsBeforeEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a@\n" +
+	"\x12SettingsAfterEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"'\n" +
+	"\rQuorumRequest\x12\x16\n" +
+	"\x06survey\x18\x01 \x01(\bR\x06survey\"\xbe\x01\n" +
 	"\x0eQuorumResponse\x12\x16\n" +
 	"\x06active\x18\x01 \x01(\x05R\x06active\x12\x12\n" +
 	"\x04term\x18\x02 \x01(\x04R\x04term\x12#\n" +
 	"\rimage_version\x18\x03 \x01(\x04R\fimageVersion\x122\n" +
-	"\amembers\x18\x04 \x03(\v2\x18.cluster.v1.QuorumMemberR\amembers\"[\n" +
+	"\amembers\x18\x04 \x03(\v2\x18.cluster.v1.QuorumMemberR\amembers\x12'\n" +
+	"\x0fcommitted_index\x18\x05 \x01(\x04R\x0ecommittedIndex\"\xcd\x01\n" +
 	"\fQuorumMember\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\x05R\x04node\x12!\n" +
 	"\fpeer_address\x18\x02 \x01(\tR\vpeerAddress\x12\x14\n" +
-	"\x05voter\x18\x03 \x01(\bR\x05voter*]\n" +
+	"\x05voter\x18\x03 \x01(\bR\x05voter\x12\x17\n" +
+	"\adisk_id\x18\x04 \x01(\fR\x06diskId\x12\x1a\n" +
+	"\boutsider\x18\x05 \x01(\bR\boutsider\x12\x1c\n" +
+	"\treachable\x18\x06 \x01(\bR\treachable\x12\x1d\n" +
+	"\n" +
+	"last_index\x18\a \x01(\x04R\tlastIndex\"\x11\n" +
+	"\x0fReleasesRequest\"S\n" +
+	"\x10ReleasesResponse\x12?\n" +
+	"\vcontrollers\x18\x01 \x03(\v2\x1d.cluster.v1.ControllerReleaseR\vcontrollers\"V\n" +
+	"\x11ControllerRelease\x12\x12\n" +
+	"\x04node\x18\x01 \x01(\x05R\x04node\x12-\n" +
+	"\asupport\x18\x02 \x01(\v2\x13.cluster.v1.SupportR\asupport\"\x95\x01\n" +
+	"\fChangeQuorum\x12+\n" +
+	"\x02op\x18\x01 \x01(\x0e2\x1b.cluster.v1.ChangeQuorum.OpR\x02op\x12\x12\n" +
+	"\x04node\x18\x02 \x01(\x05R\x04node\"D\n" +
+	"\x02Op\x12\x12\n" +
+	"\x0eOP_UNSPECIFIED\x10\x00\x12\n" +
+	"\n" +
+	"\x06OP_ADD\x10\x01\x12\r\n" +
+	"\tOP_REMOVE\x10\x02\x12\x0f\n" +
+	"\vOP_TRANSFER\x10\x03\"S\n" +
+	"\bHoldings\x12-\n" +
+	"\x06topics\x18\x01 \x03(\v2\x15.cluster.v1.HeldTopicR\x06topics\x12\x18\n" +
+	"\abrokers\x18\x02 \x03(\x05R\abrokers\"F\n" +
+	"\tHeldTopic\x12\x19\n" +
+	"\btopic_id\x18\x01 \x01(\fR\atopicId\x12\x1e\n" +
+	"\n" +
+	"partitions\x18\x02 \x03(\x05R\n" +
+	"partitions*]\n" +
 	"\vDrainReason\x12\x1c\n" +
 	"\x18DRAIN_REASON_UNSPECIFIED\x10\x00\x12\x19\n" +
 	"\x15DRAIN_REASON_STOPPING\x10\x01\x12\x15\n" +
-	"\x11DRAIN_REASON_DISK\x10\x022\xda\x01\n" +
+	"\x11DRAIN_REASON_DISK\x10\x022\xa1\x02\n" +
 	"\x0eControlService\x12F\n" +
 	"\aSession\x12\x1a.cluster.v1.SessionRequest\x1a\x1b.cluster.v1.SessionResponse(\x010\x01\x12?\n" +
 	"\x06Change\x12\x19.cluster.v1.ChangeRequest\x1a\x1a.cluster.v1.ChangeResponse\x12?\n" +
-	"\x06Quorum\x12\x19.cluster.v1.QuorumRequest\x1a\x1a.cluster.v1.QuorumResponseB7Z5github.com/sluicemq/sluice/proto/cluster/v1;clusterv1b\x06proto3"
+	"\x06Quorum\x12\x19.cluster.v1.QuorumRequest\x1a\x1a.cluster.v1.QuorumResponse\x12E\n" +
+	"\bReleases\x12\x1b.cluster.v1.ReleasesRequest\x1a\x1c.cluster.v1.ReleasesResponseB7Z5github.com/sluicemq/sluice/proto/cluster/v1;clusterv1b\x06proto3"
 
 var (
 	file_cluster_v1_control_proto_rawDescOnce sync.Once
@@ -2417,88 +3412,126 @@ func file_cluster_v1_control_proto_rawDescGZIP() []byte {
 	return file_cluster_v1_control_proto_rawDescData
 }
 
-var file_cluster_v1_control_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_cluster_v1_control_proto_msgTypes = make([]protoimpl.MessageInfo, 31)
+var file_cluster_v1_control_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
+var file_cluster_v1_control_proto_msgTypes = make([]protoimpl.MessageInfo, 46)
 var file_cluster_v1_control_proto_goTypes = []any{
 	(DrainReason)(0),            // 0: cluster.v1.DrainReason
 	(SettingEdit_Op)(0),         // 1: cluster.v1.SettingEdit.Op
-	(*Error)(nil),               // 2: cluster.v1.Error
-	(*SessionRequest)(nil),      // 3: cluster.v1.SessionRequest
-	(*Register)(nil),            // 4: cluster.v1.Register
-	(*Heartbeat)(nil),           // 5: cluster.v1.Heartbeat
-	(*PartitionRequests)(nil),   // 6: cluster.v1.PartitionRequests
-	(*ISRProposal)(nil),         // 7: cluster.v1.ISRProposal
-	(*ISRMember)(nil),           // 8: cluster.v1.ISRMember
-	(*Loss)(nil),                // 9: cluster.v1.Loss
-	(*LogReport)(nil),           // 10: cluster.v1.LogReport
-	(*EpochEnd)(nil),            // 11: cluster.v1.EpochEnd
-	(*SessionResponse)(nil),     // 12: cluster.v1.SessionResponse
-	(*Registered)(nil),          // 13: cluster.v1.Registered
-	(*SnapshotPart)(nil),        // 14: cluster.v1.SnapshotPart
-	(*Committed)(nil),           // 15: cluster.v1.Committed
-	(*HeartbeatAck)(nil),        // 16: cluster.v1.HeartbeatAck
-	(*Refusals)(nil),            // 17: cluster.v1.Refusals
-	(*ChangeRequest)(nil),       // 18: cluster.v1.ChangeRequest
-	(*ReplicaList)(nil),         // 19: cluster.v1.ReplicaList
-	(*CreateTopic)(nil),         // 20: cluster.v1.CreateTopic
-	(*DeleteTopic)(nil),         // 21: cluster.v1.DeleteTopic
-	(*GrowTopic)(nil),           // 22: cluster.v1.GrowTopic
-	(*ConfigureTopic)(nil),      // 23: cluster.v1.ConfigureTopic
-	(*SettingEdit)(nil),         // 24: cluster.v1.SettingEdit
-	(*AllocateProducerIDs)(nil), // 25: cluster.v1.AllocateProducerIDs
-	(*ElectLeader)(nil),         // 26: cluster.v1.ElectLeader
-	(*ChangeResponse)(nil),      // 27: cluster.v1.ChangeResponse
-	(*QuorumRequest)(nil),       // 28: cluster.v1.QuorumRequest
-	(*QuorumResponse)(nil),      // 29: cluster.v1.QuorumResponse
-	(*QuorumMember)(nil),        // 30: cluster.v1.QuorumMember
-	nil,                         // 31: cluster.v1.Register.TopicDefaultsEntry
-	nil,                         // 32: cluster.v1.CreateTopic.SettingsEntry
-	(*Entry)(nil),               // 33: cluster.v1.Entry
+	(ChangeQuorum_Op)(0),        // 2: cluster.v1.ChangeQuorum.Op
+	(*Error)(nil),               // 3: cluster.v1.Error
+	(*SessionRequest)(nil),      // 4: cluster.v1.SessionRequest
+	(*Register)(nil),            // 5: cluster.v1.Register
+	(*Heartbeat)(nil),           // 6: cluster.v1.Heartbeat
+	(*PartitionRequests)(nil),   // 7: cluster.v1.PartitionRequests
+	(*ISRProposal)(nil),         // 8: cluster.v1.ISRProposal
+	(*ISRMember)(nil),           // 9: cluster.v1.ISRMember
+	(*Loss)(nil),                // 10: cluster.v1.Loss
+	(*LogReport)(nil),           // 11: cluster.v1.LogReport
+	(*EpochEnd)(nil),            // 12: cluster.v1.EpochEnd
+	(*SessionResponse)(nil),     // 13: cluster.v1.SessionResponse
+	(*Registered)(nil),          // 14: cluster.v1.Registered
+	(*SnapshotPart)(nil),        // 15: cluster.v1.SnapshotPart
+	(*Committed)(nil),           // 16: cluster.v1.Committed
+	(*HeartbeatAck)(nil),        // 17: cluster.v1.HeartbeatAck
+	(*Refusals)(nil),            // 18: cluster.v1.Refusals
+	(*ChangeRequest)(nil),       // 19: cluster.v1.ChangeRequest
+	(*ReplicaList)(nil),         // 20: cluster.v1.ReplicaList
+	(*CreateTopic)(nil),         // 21: cluster.v1.CreateTopic
+	(*DeleteTopic)(nil),         // 22: cluster.v1.DeleteTopic
+	(*GrowTopic)(nil),           // 23: cluster.v1.GrowTopic
+	(*ConfigureTopic)(nil),      // 24: cluster.v1.ConfigureTopic
+	(*ConfigureCluster)(nil),    // 25: cluster.v1.ConfigureCluster
+	(*RaiseLevel)(nil),          // 26: cluster.v1.RaiseLevel
+	(*SettingEdit)(nil),         // 27: cluster.v1.SettingEdit
+	(*AllocateProducerIDs)(nil), // 28: cluster.v1.AllocateProducerIDs
+	(*ElectLeader)(nil),         // 29: cluster.v1.ElectLeader
+	(*Reassign)(nil),            // 30: cluster.v1.Reassign
+	(*PartitionTarget)(nil),     // 31: cluster.v1.PartitionTarget
+	(*Decommission)(nil),        // 32: cluster.v1.Decommission
+	(*Recommission)(nil),        // 33: cluster.v1.Recommission
+	(*ChangeResponse)(nil),      // 34: cluster.v1.ChangeResponse
+	(*QuorumRequest)(nil),       // 35: cluster.v1.QuorumRequest
+	(*QuorumResponse)(nil),      // 36: cluster.v1.QuorumResponse
+	(*QuorumMember)(nil),        // 37: cluster.v1.QuorumMember
+	(*ReleasesRequest)(nil),     // 38: cluster.v1.ReleasesRequest
+	(*ReleasesResponse)(nil),    // 39: cluster.v1.ReleasesResponse
+	(*ControllerRelease)(nil),   // 40: cluster.v1.ControllerRelease
+	(*ChangeQuorum)(nil),        // 41: cluster.v1.ChangeQuorum
+	(*Holdings)(nil),            // 42: cluster.v1.Holdings
+	(*HeldTopic)(nil),           // 43: cluster.v1.HeldTopic
+	nil,                         // 44: cluster.v1.Register.TopicDefaultsEntry
+	nil,                         // 45: cluster.v1.CreateTopic.SettingsEntry
+	nil,                         // 46: cluster.v1.ChangeResponse.TargetErrorsEntry
+	nil,                         // 47: cluster.v1.ChangeResponse.SettingsBeforeEntry
+	nil,                         // 48: cluster.v1.ChangeResponse.SettingsAfterEntry
+	(*Support)(nil),             // 49: cluster.v1.Support
+	(*Entry)(nil),               // 50: cluster.v1.Entry
 }
 var file_cluster_v1_control_proto_depIdxs = []int32{
-	4,  // 0: cluster.v1.SessionRequest.register:type_name -> cluster.v1.Register
-	5,  // 1: cluster.v1.SessionRequest.heartbeat:type_name -> cluster.v1.Heartbeat
-	6,  // 2: cluster.v1.SessionRequest.partitions:type_name -> cluster.v1.PartitionRequests
-	31, // 3: cluster.v1.Register.topic_defaults:type_name -> cluster.v1.Register.TopicDefaultsEntry
+	5,  // 0: cluster.v1.SessionRequest.register:type_name -> cluster.v1.Register
+	6,  // 1: cluster.v1.SessionRequest.heartbeat:type_name -> cluster.v1.Heartbeat
+	7,  // 2: cluster.v1.SessionRequest.partitions:type_name -> cluster.v1.PartitionRequests
+	44, // 3: cluster.v1.Register.topic_defaults:type_name -> cluster.v1.Register.TopicDefaultsEntry
 	0,  // 4: cluster.v1.Register.drain:type_name -> cluster.v1.DrainReason
-	0,  // 5: cluster.v1.Heartbeat.drain:type_name -> cluster.v1.DrainReason
-	7,  // 6: cluster.v1.PartitionRequests.proposals:type_name -> cluster.v1.ISRProposal
-	9,  // 7: cluster.v1.PartitionRequests.losses:type_name -> cluster.v1.Loss
-	10, // 8: cluster.v1.PartitionRequests.reports:type_name -> cluster.v1.LogReport
-	8,  // 9: cluster.v1.ISRProposal.isr:type_name -> cluster.v1.ISRMember
-	11, // 10: cluster.v1.LogReport.earlier_epochs:type_name -> cluster.v1.EpochEnd
-	2,  // 11: cluster.v1.SessionResponse.rejected:type_name -> cluster.v1.Error
-	13, // 12: cluster.v1.SessionResponse.registered:type_name -> cluster.v1.Registered
-	14, // 13: cluster.v1.SessionResponse.snapshot:type_name -> cluster.v1.SnapshotPart
-	15, // 14: cluster.v1.SessionResponse.committed:type_name -> cluster.v1.Committed
-	16, // 15: cluster.v1.SessionResponse.heartbeat_ack:type_name -> cluster.v1.HeartbeatAck
-	17, // 16: cluster.v1.SessionResponse.refusals:type_name -> cluster.v1.Refusals
-	33, // 17: cluster.v1.Committed.entry:type_name -> cluster.v1.Entry
-	7,  // 18: cluster.v1.Refusals.proposals:type_name -> cluster.v1.ISRProposal
-	20, // 19: cluster.v1.ChangeRequest.create_topic:type_name -> cluster.v1.CreateTopic
-	21, // 20: cluster.v1.ChangeRequest.delete_topic:type_name -> cluster.v1.DeleteTopic
-	22, // 21: cluster.v1.ChangeRequest.grow_topic:type_name -> cluster.v1.GrowTopic
-	23, // 22: cluster.v1.ChangeRequest.configure_topic:type_name -> cluster.v1.ConfigureTopic
-	25, // 23: cluster.v1.ChangeRequest.allocate_producer_ids:type_name -> cluster.v1.AllocateProducerIDs
-	26, // 24: cluster.v1.ChangeRequest.elect_leader:type_name -> cluster.v1.ElectLeader
-	19, // 25: cluster.v1.CreateTopic.placement:type_name -> cluster.v1.ReplicaList
-	32, // 26: cluster.v1.CreateTopic.settings:type_name -> cluster.v1.CreateTopic.SettingsEntry
-	19, // 27: cluster.v1.GrowTopic.placement:type_name -> cluster.v1.ReplicaList
-	24, // 28: cluster.v1.ConfigureTopic.edits:type_name -> cluster.v1.SettingEdit
-	1,  // 29: cluster.v1.SettingEdit.op:type_name -> cluster.v1.SettingEdit.Op
-	2,  // 30: cluster.v1.ChangeResponse.error:type_name -> cluster.v1.Error
-	30, // 31: cluster.v1.QuorumResponse.members:type_name -> cluster.v1.QuorumMember
-	3,  // 32: cluster.v1.ControlService.Session:input_type -> cluster.v1.SessionRequest
-	18, // 33: cluster.v1.ControlService.Change:input_type -> cluster.v1.ChangeRequest
-	28, // 34: cluster.v1.ControlService.Quorum:input_type -> cluster.v1.QuorumRequest
-	12, // 35: cluster.v1.ControlService.Session:output_type -> cluster.v1.SessionResponse
-	27, // 36: cluster.v1.ControlService.Change:output_type -> cluster.v1.ChangeResponse
-	29, // 37: cluster.v1.ControlService.Quorum:output_type -> cluster.v1.QuorumResponse
-	35, // [35:38] is the sub-list for method output_type
-	32, // [32:35] is the sub-list for method input_type
-	32, // [32:32] is the sub-list for extension type_name
-	32, // [32:32] is the sub-list for extension extendee
-	0,  // [0:32] is the sub-list for field type_name
+	49, // 5: cluster.v1.Register.support:type_name -> cluster.v1.Support
+	42, // 6: cluster.v1.Register.holdings:type_name -> cluster.v1.Holdings
+	0,  // 7: cluster.v1.Heartbeat.drain:type_name -> cluster.v1.DrainReason
+	8,  // 8: cluster.v1.PartitionRequests.proposals:type_name -> cluster.v1.ISRProposal
+	10, // 9: cluster.v1.PartitionRequests.losses:type_name -> cluster.v1.Loss
+	11, // 10: cluster.v1.PartitionRequests.reports:type_name -> cluster.v1.LogReport
+	9,  // 11: cluster.v1.ISRProposal.isr:type_name -> cluster.v1.ISRMember
+	12, // 12: cluster.v1.LogReport.earlier_epochs:type_name -> cluster.v1.EpochEnd
+	3,  // 13: cluster.v1.SessionResponse.rejected:type_name -> cluster.v1.Error
+	14, // 14: cluster.v1.SessionResponse.registered:type_name -> cluster.v1.Registered
+	15, // 15: cluster.v1.SessionResponse.snapshot:type_name -> cluster.v1.SnapshotPart
+	16, // 16: cluster.v1.SessionResponse.committed:type_name -> cluster.v1.Committed
+	17, // 17: cluster.v1.SessionResponse.heartbeat_ack:type_name -> cluster.v1.HeartbeatAck
+	18, // 18: cluster.v1.SessionResponse.refusals:type_name -> cluster.v1.Refusals
+	50, // 19: cluster.v1.Committed.entry:type_name -> cluster.v1.Entry
+	8,  // 20: cluster.v1.Refusals.proposals:type_name -> cluster.v1.ISRProposal
+	21, // 21: cluster.v1.ChangeRequest.create_topic:type_name -> cluster.v1.CreateTopic
+	22, // 22: cluster.v1.ChangeRequest.delete_topic:type_name -> cluster.v1.DeleteTopic
+	23, // 23: cluster.v1.ChangeRequest.grow_topic:type_name -> cluster.v1.GrowTopic
+	24, // 24: cluster.v1.ChangeRequest.configure_topic:type_name -> cluster.v1.ConfigureTopic
+	28, // 25: cluster.v1.ChangeRequest.allocate_producer_ids:type_name -> cluster.v1.AllocateProducerIDs
+	29, // 26: cluster.v1.ChangeRequest.elect_leader:type_name -> cluster.v1.ElectLeader
+	30, // 27: cluster.v1.ChangeRequest.reassign:type_name -> cluster.v1.Reassign
+	25, // 28: cluster.v1.ChangeRequest.configure_cluster:type_name -> cluster.v1.ConfigureCluster
+	26, // 29: cluster.v1.ChangeRequest.raise_level:type_name -> cluster.v1.RaiseLevel
+	32, // 30: cluster.v1.ChangeRequest.decommission:type_name -> cluster.v1.Decommission
+	33, // 31: cluster.v1.ChangeRequest.recommission:type_name -> cluster.v1.Recommission
+	41, // 32: cluster.v1.ChangeRequest.change_quorum:type_name -> cluster.v1.ChangeQuorum
+	20, // 33: cluster.v1.CreateTopic.placement:type_name -> cluster.v1.ReplicaList
+	45, // 34: cluster.v1.CreateTopic.settings:type_name -> cluster.v1.CreateTopic.SettingsEntry
+	20, // 35: cluster.v1.GrowTopic.placement:type_name -> cluster.v1.ReplicaList
+	27, // 36: cluster.v1.ConfigureTopic.edits:type_name -> cluster.v1.SettingEdit
+	27, // 37: cluster.v1.ConfigureCluster.edits:type_name -> cluster.v1.SettingEdit
+	1,  // 38: cluster.v1.SettingEdit.op:type_name -> cluster.v1.SettingEdit.Op
+	31, // 39: cluster.v1.Reassign.targets:type_name -> cluster.v1.PartitionTarget
+	20, // 40: cluster.v1.PartitionTarget.replicas:type_name -> cluster.v1.ReplicaList
+	3,  // 41: cluster.v1.ChangeResponse.error:type_name -> cluster.v1.Error
+	46, // 42: cluster.v1.ChangeResponse.target_errors:type_name -> cluster.v1.ChangeResponse.TargetErrorsEntry
+	47, // 43: cluster.v1.ChangeResponse.settings_before:type_name -> cluster.v1.ChangeResponse.SettingsBeforeEntry
+	48, // 44: cluster.v1.ChangeResponse.settings_after:type_name -> cluster.v1.ChangeResponse.SettingsAfterEntry
+	37, // 45: cluster.v1.QuorumResponse.members:type_name -> cluster.v1.QuorumMember
+	40, // 46: cluster.v1.ReleasesResponse.controllers:type_name -> cluster.v1.ControllerRelease
+	49, // 47: cluster.v1.ControllerRelease.support:type_name -> cluster.v1.Support
+	2,  // 48: cluster.v1.ChangeQuorum.op:type_name -> cluster.v1.ChangeQuorum.Op
+	43, // 49: cluster.v1.Holdings.topics:type_name -> cluster.v1.HeldTopic
+	3,  // 50: cluster.v1.ChangeResponse.TargetErrorsEntry.value:type_name -> cluster.v1.Error
+	4,  // 51: cluster.v1.ControlService.Session:input_type -> cluster.v1.SessionRequest
+	19, // 52: cluster.v1.ControlService.Change:input_type -> cluster.v1.ChangeRequest
+	35, // 53: cluster.v1.ControlService.Quorum:input_type -> cluster.v1.QuorumRequest
+	38, // 54: cluster.v1.ControlService.Releases:input_type -> cluster.v1.ReleasesRequest
+	13, // 55: cluster.v1.ControlService.Session:output_type -> cluster.v1.SessionResponse
+	34, // 56: cluster.v1.ControlService.Change:output_type -> cluster.v1.ChangeResponse
+	36, // 57: cluster.v1.ControlService.Quorum:output_type -> cluster.v1.QuorumResponse
+	39, // 58: cluster.v1.ControlService.Releases:output_type -> cluster.v1.ReleasesResponse
+	55, // [55:59] is the sub-list for method output_type
+	51, // [51:55] is the sub-list for method input_type
+	51, // [51:51] is the sub-list for extension type_name
+	51, // [51:51] is the sub-list for extension extendee
+	0,  // [0:51] is the sub-list for field type_name
 }
 
 func init() { file_cluster_v1_control_proto_init() }
@@ -2527,14 +3560,20 @@ func file_cluster_v1_control_proto_init() {
 		(*ChangeRequest_ConfigureTopic)(nil),
 		(*ChangeRequest_AllocateProducerIds)(nil),
 		(*ChangeRequest_ElectLeader)(nil),
+		(*ChangeRequest_Reassign)(nil),
+		(*ChangeRequest_ConfigureCluster)(nil),
+		(*ChangeRequest_RaiseLevel)(nil),
+		(*ChangeRequest_Decommission)(nil),
+		(*ChangeRequest_Recommission)(nil),
+		(*ChangeRequest_ChangeQuorum)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_cluster_v1_control_proto_rawDesc), len(file_cluster_v1_control_proto_rawDesc)),
-			NumEnums:      2,
-			NumMessages:   31,
+			NumEnums:      3,
+			NumMessages:   46,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

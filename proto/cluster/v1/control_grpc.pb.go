@@ -21,9 +21,10 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	ControlService_Session_FullMethodName = "/cluster.v1.ControlService/Session"
-	ControlService_Change_FullMethodName  = "/cluster.v1.ControlService/Change"
-	ControlService_Quorum_FullMethodName  = "/cluster.v1.ControlService/Quorum"
+	ControlService_Session_FullMethodName  = "/cluster.v1.ControlService/Session"
+	ControlService_Change_FullMethodName   = "/cluster.v1.ControlService/Change"
+	ControlService_Quorum_FullMethodName   = "/cluster.v1.ControlService/Quorum"
+	ControlService_Releases_FullMethodName = "/cluster.v1.ControlService/Releases"
 )
 
 // ControlServiceClient is the client API for ControlService service.
@@ -40,6 +41,8 @@ type ControlServiceClient interface {
 	Change(ctx context.Context, in *ChangeRequest, opts ...grpc.CallOption) (*ChangeResponse, error)
 	// Quorum tells how one controller sees the Raft group. Any controller answers.
 	Quorum(ctx context.Context, in *QuorumRequest, opts ...grpc.CallOption) (*QuorumResponse, error)
+	// Releases asks every member of the Raft group what it supports. Any controller answers.
+	Releases(ctx context.Context, in *ReleasesRequest, opts ...grpc.CallOption) (*ReleasesResponse, error)
 }
 
 type controlServiceClient struct {
@@ -83,6 +86,16 @@ func (c *controlServiceClient) Quorum(ctx context.Context, in *QuorumRequest, op
 	return out, nil
 }
 
+func (c *controlServiceClient) Releases(ctx context.Context, in *ReleasesRequest, opts ...grpc.CallOption) (*ReleasesResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ReleasesResponse)
+	err := c.cc.Invoke(ctx, ControlService_Releases_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // ControlServiceServer is the server API for ControlService service.
 // All implementations must embed UnimplementedControlServiceServer
 // for forward compatibility.
@@ -97,6 +110,8 @@ type ControlServiceServer interface {
 	Change(context.Context, *ChangeRequest) (*ChangeResponse, error)
 	// Quorum tells how one controller sees the Raft group. Any controller answers.
 	Quorum(context.Context, *QuorumRequest) (*QuorumResponse, error)
+	// Releases asks every member of the Raft group what it supports. Any controller answers.
+	Releases(context.Context, *ReleasesRequest) (*ReleasesResponse, error)
 	mustEmbedUnimplementedControlServiceServer()
 }
 
@@ -115,6 +130,9 @@ func (UnimplementedControlServiceServer) Change(context.Context, *ChangeRequest)
 }
 func (UnimplementedControlServiceServer) Quorum(context.Context, *QuorumRequest) (*QuorumResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Quorum not implemented")
+}
+func (UnimplementedControlServiceServer) Releases(context.Context, *ReleasesRequest) (*ReleasesResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Releases not implemented")
 }
 func (UnimplementedControlServiceServer) mustEmbedUnimplementedControlServiceServer() {}
 func (UnimplementedControlServiceServer) testEmbeddedByValue()                        {}
@@ -180,6 +198,24 @@ func _ControlService_Quorum_Handler(srv interface{}, ctx context.Context, dec fu
 	return interceptor(ctx, in, info, handler)
 }
 
+func _ControlService_Releases_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ReleasesRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ControlServiceServer).Releases(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ControlService_Releases_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ControlServiceServer).Releases(ctx, req.(*ReleasesRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // ControlService_ServiceDesc is the grpc.ServiceDesc for ControlService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -194,6 +230,10 @@ var ControlService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Quorum",
 			Handler:    _ControlService_Quorum_Handler,
+		},
+		{
+			MethodName: "Releases",
+			Handler:    _ControlService_Releases_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{

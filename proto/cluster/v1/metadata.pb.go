@@ -77,7 +77,7 @@ func (BrokerRecord_State) EnumDescriptor() ([]byte, []int) {
 // Entry is one decision: records that apply together or not at all.
 type Entry struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The version of the record format. A node refuses one that is newer than its own.
+	// The cluster's metadata version from this entry on. A node refuses one that is above all that it supports.
 	Format uint32 `protobuf:"varint,1,opt,name=format,proto3" json:"format,omitempty"`
 	// The version of the image that the decision was made from. It applies to no other.
 	BaseVersion   uint64    `protobuf:"varint,2,opt,name=base_version,json=baseVersion,proto3" json:"base_version,omitempty"`
@@ -210,6 +210,8 @@ type Record struct {
 	//	*Record_Partitions
 	//	*Record_Tombstone
 	//	*Record_ProducerIds
+	//	*Record_Settings
+	//	*Record_Recovery
 	Kind          isRecord_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -306,6 +308,24 @@ func (x *Record) GetProducerIds() *ProducerIDsRecord {
 	return nil
 }
 
+func (x *Record) GetSettings() *SettingsRecord {
+	if x != nil {
+		if x, ok := x.Kind.(*Record_Settings); ok {
+			return x.Settings
+		}
+	}
+	return nil
+}
+
+func (x *Record) GetRecovery() *RecoveryRecord {
+	if x != nil {
+		if x, ok := x.Kind.(*Record_Recovery); ok {
+			return x.Recovery
+		}
+	}
+	return nil
+}
+
 type isRecord_Kind interface {
 	isRecord_Kind()
 }
@@ -334,6 +354,14 @@ type Record_ProducerIds struct {
 	ProducerIds *ProducerIDsRecord `protobuf:"bytes,6,opt,name=producer_ids,json=producerIds,proto3,oneof"`
 }
 
+type Record_Settings struct {
+	Settings *SettingsRecord `protobuf:"bytes,7,opt,name=settings,proto3,oneof"`
+}
+
+type Record_Recovery struct {
+	Recovery *RecoveryRecord `protobuf:"bytes,10,opt,name=recovery,proto3,oneof"`
+}
+
 func (*Record_Cluster) isRecord_Kind() {}
 
 func (*Record_Broker) isRecord_Kind() {}
@@ -345,6 +373,10 @@ func (*Record_Partitions) isRecord_Kind() {}
 func (*Record_Tombstone) isRecord_Kind() {}
 
 func (*Record_ProducerIds) isRecord_Kind() {}
+
+func (*Record_Settings) isRecord_Kind() {}
+
+func (*Record_Recovery) isRecord_Kind() {}
 
 // ClusterRecord names the cluster.
 type ClusterRecord struct {
@@ -410,8 +442,13 @@ type BrokerRecord struct {
 	Rack             string            `protobuf:"bytes,12,opt,name=rack,proto3" json:"rack,omitempty"`
 	SessionTimeoutMs int64             `protobuf:"varint,13,opt,name=session_timeout_ms,json=sessionTimeoutMs,proto3" json:"session_timeout_ms,omitempty"`
 	TopicDefaults    map[string]string `protobuf:"bytes,14,rep,name=topic_defaults,json=topicDefaults,proto3" json:"topic_defaults,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	unknownFields    protoimpl.UnknownFields
-	sizeCache        protoimpl.SizeCache
+	// 0 for a member, 1 while it is being decommissioned, 2 once it has been removed.
+	Standing             uint32   `protobuf:"varint,15,opt,name=standing,proto3" json:"standing,omitempty"`
+	ExternalGrpcAddress  string   `protobuf:"bytes,17,opt,name=external_grpc_address,json=externalGrpcAddress,proto3" json:"external_grpc_address,omitempty"`
+	ExternalKafkaAddress string   `protobuf:"bytes,18,opt,name=external_kafka_address,json=externalKafkaAddress,proto3" json:"external_kafka_address,omitempty"`
+	Support              *Support `protobuf:"bytes,20,opt,name=support,proto3" json:"support,omitempty"`
+	unknownFields        protoimpl.UnknownFields
+	sizeCache            protoimpl.SizeCache
 }
 
 func (x *BrokerRecord) Reset() {
@@ -542,6 +579,34 @@ func (x *BrokerRecord) GetTopicDefaults() map[string]string {
 	return nil
 }
 
+func (x *BrokerRecord) GetStanding() uint32 {
+	if x != nil {
+		return x.Standing
+	}
+	return 0
+}
+
+func (x *BrokerRecord) GetExternalGrpcAddress() string {
+	if x != nil {
+		return x.ExternalGrpcAddress
+	}
+	return ""
+}
+
+func (x *BrokerRecord) GetExternalKafkaAddress() string {
+	if x != nil {
+		return x.ExternalKafkaAddress
+	}
+	return ""
+}
+
+func (x *BrokerRecord) GetSupport() *Support {
+	if x != nil {
+		return x.Support
+	}
+	return nil
+}
+
 // TopicRecord creates a topic, or replaces its own settings.
 type TopicRecord struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -665,10 +730,13 @@ type PartitionRecord struct {
 	Eligible  []int32                `protobuf:"varint,4,rep,packed,name=eligible,proto3" json:"eligible,omitempty"`
 	LastKnown []int32                `protobuf:"varint,5,rep,packed,name=last_known,json=lastKnown,proto3" json:"last_known,omitempty"`
 	// -1 for none.
-	Leader        int32 `protobuf:"zigzag32,6,opt,name=leader,proto3" json:"leader,omitempty"`
-	LeaderEpoch   int32 `protobuf:"varint,7,opt,name=leader_epoch,json=leaderEpoch,proto3" json:"leader_epoch,omitempty"`
-	Version       int32 `protobuf:"varint,8,opt,name=version,proto3" json:"version,omitempty"`
-	MinIsr        int32 `protobuf:"varint,9,opt,name=min_isr,json=minIsr,proto3" json:"min_isr,omitempty"`
+	Leader      int32 `protobuf:"zigzag32,6,opt,name=leader,proto3" json:"leader,omitempty"`
+	LeaderEpoch int32 `protobuf:"varint,7,opt,name=leader_epoch,json=leaderEpoch,proto3" json:"leader_epoch,omitempty"`
+	Version     int32 `protobuf:"varint,8,opt,name=version,proto3" json:"version,omitempty"`
+	MinIsr      int32 `protobuf:"varint,9,opt,name=min_isr,json=minIsr,proto3" json:"min_isr,omitempty"`
+	// Set while the partition is being reassigned.
+	Move          *MoveRecord        `protobuf:"bytes,10,opt,name=move,proto3" json:"move,omitempty"`
+	Departed      []*DepartureRecord `protobuf:"bytes,11,rep,name=departed,proto3" json:"departed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -766,6 +834,145 @@ func (x *PartitionRecord) GetMinIsr() int32 {
 	return 0
 }
 
+func (x *PartitionRecord) GetMove() *MoveRecord {
+	if x != nil {
+		return x.Move
+	}
+	return nil
+}
+
+func (x *PartitionRecord) GetDeparted() []*DepartureRecord {
+	if x != nil {
+		return x.Departed
+	}
+	return nil
+}
+
+// MoveRecord is a reassignment that is under way.
+type MoveRecord struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	From  []int32                `protobuf:"varint,1,rep,packed,name=from,proto3" json:"from,omitempty"`
+	To    []int32                `protobuf:"varint,2,rep,packed,name=to,proto3" json:"to,omitempty"`
+	// Replicas that an earlier target added, and that are in neither list.
+	Abandoned     []int32 `protobuf:"varint,3,rep,packed,name=abandoned,proto3" json:"abandoned,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *MoveRecord) Reset() {
+	*x = MoveRecord{}
+	mi := &file_cluster_v1_metadata_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *MoveRecord) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*MoveRecord) ProtoMessage() {}
+
+func (x *MoveRecord) ProtoReflect() protoreflect.Message {
+	mi := &file_cluster_v1_metadata_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use MoveRecord.ProtoReflect.Descriptor instead.
+func (*MoveRecord) Descriptor() ([]byte, []int) {
+	return file_cluster_v1_metadata_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *MoveRecord) GetFrom() []int32 {
+	if x != nil {
+		return x.From
+	}
+	return nil
+}
+
+func (x *MoveRecord) GetTo() []int32 {
+	if x != nil {
+		return x.To
+	}
+	return nil
+}
+
+func (x *MoveRecord) GetAbandoned() []int32 {
+	if x != nil {
+		return x.Abandoned
+	}
+	return nil
+}
+
+// DepartureRecord permits a broker to delete a replica that a move has taken from it.
+type DepartureRecord struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Node  int32                  `protobuf:"varint,1,opt,name=node,proto3" json:"node,omitempty"`
+	// The first leader epoch without the replica.
+	LeaderEpoch int32 `protobuf:"varint,2,opt,name=leader_epoch,json=leaderEpoch,proto3" json:"leader_epoch,omitempty"`
+	// Every image with a higher version than this has the departure.
+	AfterVersion  uint64 `protobuf:"varint,3,opt,name=after_version,json=afterVersion,proto3" json:"after_version,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DepartureRecord) Reset() {
+	*x = DepartureRecord{}
+	mi := &file_cluster_v1_metadata_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DepartureRecord) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DepartureRecord) ProtoMessage() {}
+
+func (x *DepartureRecord) ProtoReflect() protoreflect.Message {
+	mi := &file_cluster_v1_metadata_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DepartureRecord.ProtoReflect.Descriptor instead.
+func (*DepartureRecord) Descriptor() ([]byte, []int) {
+	return file_cluster_v1_metadata_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *DepartureRecord) GetNode() int32 {
+	if x != nil {
+		return x.Node
+	}
+	return 0
+}
+
+func (x *DepartureRecord) GetLeaderEpoch() int32 {
+	if x != nil {
+		return x.LeaderEpoch
+	}
+	return 0
+}
+
+func (x *DepartureRecord) GetAfterVersion() uint64 {
+	if x != nil {
+		return x.AfterVersion
+	}
+	return 0
+}
+
 // TombstoneRecord deletes a topic, and says who may still have its data.
 type TombstoneRecord struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -780,7 +987,7 @@ type TombstoneRecord struct {
 
 func (x *TombstoneRecord) Reset() {
 	*x = TombstoneRecord{}
-	mi := &file_cluster_v1_metadata_proto_msgTypes[8]
+	mi := &file_cluster_v1_metadata_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -792,7 +999,7 @@ func (x *TombstoneRecord) String() string {
 func (*TombstoneRecord) ProtoMessage() {}
 
 func (x *TombstoneRecord) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_v1_metadata_proto_msgTypes[8]
+	mi := &file_cluster_v1_metadata_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -805,7 +1012,7 @@ func (x *TombstoneRecord) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TombstoneRecord.ProtoReflect.Descriptor instead.
 func (*TombstoneRecord) Descriptor() ([]byte, []int) {
-	return file_cluster_v1_metadata_proto_rawDescGZIP(), []int{8}
+	return file_cluster_v1_metadata_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *TombstoneRecord) GetTopicId() []byte {
@@ -839,7 +1046,7 @@ type ProducerIDsRecord struct {
 
 func (x *ProducerIDsRecord) Reset() {
 	*x = ProducerIDsRecord{}
-	mi := &file_cluster_v1_metadata_proto_msgTypes[9]
+	mi := &file_cluster_v1_metadata_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -851,7 +1058,7 @@ func (x *ProducerIDsRecord) String() string {
 func (*ProducerIDsRecord) ProtoMessage() {}
 
 func (x *ProducerIDsRecord) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_v1_metadata_proto_msgTypes[9]
+	mi := &file_cluster_v1_metadata_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -864,12 +1071,165 @@ func (x *ProducerIDsRecord) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProducerIDsRecord.ProtoReflect.Descriptor instead.
 func (*ProducerIDsRecord) Descriptor() ([]byte, []int) {
-	return file_cluster_v1_metadata_proto_rawDescGZIP(), []int{9}
+	return file_cluster_v1_metadata_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ProducerIDsRecord) GetNext() int64 {
 	if x != nil {
 		return x.Next
+	}
+	return 0
+}
+
+// SettingsRecord replaces the cluster-wide settings.
+type SettingsRecord struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// By their broker-level names.
+	Settings      map[string]string `protobuf:"bytes,1,rep,name=settings,proto3" json:"settings,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SettingsRecord) Reset() {
+	*x = SettingsRecord{}
+	mi := &file_cluster_v1_metadata_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SettingsRecord) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SettingsRecord) ProtoMessage() {}
+
+func (x *SettingsRecord) ProtoReflect() protoreflect.Message {
+	mi := &file_cluster_v1_metadata_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SettingsRecord.ProtoReflect.Descriptor instead.
+func (*SettingsRecord) Descriptor() ([]byte, []int) {
+	return file_cluster_v1_metadata_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *SettingsRecord) GetSettings() map[string]string {
+	if x != nil {
+		return x.Settings
+	}
+	return nil
+}
+
+// Support is a node's release, and the metadata versions with which it can run. A node that states none
+// supports only the first.
+type Support struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Release       string                 `protobuf:"bytes,1,opt,name=release,proto3" json:"release,omitempty"`
+	MinLevel      uint32                 `protobuf:"varint,2,opt,name=min_level,json=minLevel,proto3" json:"min_level,omitempty"`
+	MaxLevel      uint32                 `protobuf:"varint,3,opt,name=max_level,json=maxLevel,proto3" json:"max_level,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Support) Reset() {
+	*x = Support{}
+	mi := &file_cluster_v1_metadata_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Support) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Support) ProtoMessage() {}
+
+func (x *Support) ProtoReflect() protoreflect.Message {
+	mi := &file_cluster_v1_metadata_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Support.ProtoReflect.Descriptor instead.
+func (*Support) Descriptor() ([]byte, []int) {
+	return file_cluster_v1_metadata_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *Support) GetRelease() string {
+	if x != nil {
+		return x.Release
+	}
+	return ""
+}
+
+func (x *Support) GetMinLevel() uint32 {
+	if x != nil {
+		return x.MinLevel
+	}
+	return 0
+}
+
+func (x *Support) GetMaxLevel() uint32 {
+	if x != nil {
+		return x.MaxLevel
+	}
+	return 0
+}
+
+// RecoveryRecord says that the metadata was restored after the loss of a quorum. Only snapshots have it.
+type RecoveryRecord struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Recovery      uint64                 `protobuf:"varint,1,opt,name=recovery,proto3" json:"recovery,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RecoveryRecord) Reset() {
+	*x = RecoveryRecord{}
+	mi := &file_cluster_v1_metadata_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RecoveryRecord) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RecoveryRecord) ProtoMessage() {}
+
+func (x *RecoveryRecord) ProtoReflect() protoreflect.Message {
+	mi := &file_cluster_v1_metadata_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RecoveryRecord.ProtoReflect.Descriptor instead.
+func (*RecoveryRecord) Descriptor() ([]byte, []int) {
+	return file_cluster_v1_metadata_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *RecoveryRecord) GetRecovery() uint64 {
+	if x != nil {
+		return x.Recovery
 	}
 	return 0
 }
@@ -887,7 +1247,7 @@ const file_cluster_v1_metadata_proto_rawDesc = "" +
 	"\bSnapshot\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x04R\aversion\x12,\n" +
-	"\arecords\x18\x03 \x03(\v2\x12.cluster.v1.RecordR\arecords\"\xed\x02\n" +
+	"\arecords\x18\x03 \x03(\v2\x12.cluster.v1.RecordR\arecords\"\xe1\x03\n" +
 	"\x06Record\x125\n" +
 	"\acluster\x18\x01 \x01(\v2\x19.cluster.v1.ClusterRecordH\x00R\acluster\x122\n" +
 	"\x06broker\x18\x02 \x01(\v2\x18.cluster.v1.BrokerRecordH\x00R\x06broker\x12/\n" +
@@ -896,11 +1256,14 @@ const file_cluster_v1_metadata_proto_rawDesc = "" +
 	"partitions\x18\x04 \x01(\v2\x1c.cluster.v1.PartitionsRecordH\x00R\n" +
 	"partitions\x12;\n" +
 	"\ttombstone\x18\x05 \x01(\v2\x1b.cluster.v1.TombstoneRecordH\x00R\ttombstone\x12B\n" +
-	"\fproducer_ids\x18\x06 \x01(\v2\x1d.cluster.v1.ProducerIDsRecordH\x00R\vproducerIdsB\x06\n" +
+	"\fproducer_ids\x18\x06 \x01(\v2\x1d.cluster.v1.ProducerIDsRecordH\x00R\vproducerIds\x128\n" +
+	"\bsettings\x18\a \x01(\v2\x1a.cluster.v1.SettingsRecordH\x00R\bsettings\x128\n" +
+	"\brecovery\x18\n" +
+	" \x01(\v2\x1a.cluster.v1.RecoveryRecordH\x00R\brecoveryB\x06\n" +
 	"\x04kind\".\n" +
 	"\rClusterRecord\x12\x1d\n" +
 	"\n" +
-	"cluster_id\x18\x01 \x01(\fR\tclusterId\"\xa1\x05\n" +
+	"cluster_id\x18\x01 \x01(\fR\tclusterId\"\xd6\x06\n" +
 	"\fBrokerRecord\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\x05R\x04node\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x03R\x05epoch\x124\n" +
@@ -918,7 +1281,11 @@ const file_cluster_v1_metadata_proto_rawDesc = "" +
 	"\fhttp_address\x18\v \x01(\tR\vhttpAddress\x12\x12\n" +
 	"\x04rack\x18\f \x01(\tR\x04rack\x12,\n" +
 	"\x12session_timeout_ms\x18\r \x01(\x03R\x10sessionTimeoutMs\x12R\n" +
-	"\x0etopic_defaults\x18\x0e \x03(\v2+.cluster.v1.BrokerRecord.TopicDefaultsEntryR\rtopicDefaults\x1a@\n" +
+	"\x0etopic_defaults\x18\x0e \x03(\v2+.cluster.v1.BrokerRecord.TopicDefaultsEntryR\rtopicDefaults\x12\x1a\n" +
+	"\bstanding\x18\x0f \x01(\rR\bstanding\x122\n" +
+	"\x15external_grpc_address\x18\x11 \x01(\tR\x13externalGrpcAddress\x124\n" +
+	"\x16external_kafka_address\x18\x12 \x01(\tR\x14externalKafkaAddress\x12-\n" +
+	"\asupport\x18\x14 \x01(\v2\x13.cluster.v1.SupportR\asupport\x1a@\n" +
 	"\x12TopicDefaultsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"V\n" +
@@ -938,7 +1305,7 @@ const file_cluster_v1_metadata_proto_rawDesc = "" +
 	"\btopic_id\x18\x01 \x01(\fR\atopicId\x12;\n" +
 	"\n" +
 	"partitions\x18\x02 \x03(\v2\x1b.cluster.v1.PartitionRecordR\n" +
-	"partitions\"\x86\x02\n" +
+	"partitions\"\xeb\x02\n" +
 	"\x0fPartitionRecord\x12\x1c\n" +
 	"\tpartition\x18\x01 \x01(\x05R\tpartition\x12\x1a\n" +
 	"\breplicas\x18\x02 \x03(\x05R\breplicas\x12\x10\n" +
@@ -949,13 +1316,36 @@ const file_cluster_v1_metadata_proto_rawDesc = "" +
 	"\x06leader\x18\x06 \x01(\x11R\x06leader\x12!\n" +
 	"\fleader_epoch\x18\a \x01(\x05R\vleaderEpoch\x12\x18\n" +
 	"\aversion\x18\b \x01(\x05R\aversion\x12\x17\n" +
-	"\amin_isr\x18\t \x01(\x05R\x06minIsr\"k\n" +
+	"\amin_isr\x18\t \x01(\x05R\x06minIsr\x12*\n" +
+	"\x04move\x18\n" +
+	" \x01(\v2\x16.cluster.v1.MoveRecordR\x04move\x127\n" +
+	"\bdeparted\x18\v \x03(\v2\x1b.cluster.v1.DepartureRecordR\bdeparted\"N\n" +
+	"\n" +
+	"MoveRecord\x12\x12\n" +
+	"\x04from\x18\x01 \x03(\x05R\x04from\x12\x0e\n" +
+	"\x02to\x18\x02 \x03(\x05R\x02to\x12\x1c\n" +
+	"\tabandoned\x18\x03 \x03(\x05R\tabandoned\"m\n" +
+	"\x0fDepartureRecord\x12\x12\n" +
+	"\x04node\x18\x01 \x01(\x05R\x04node\x12!\n" +
+	"\fleader_epoch\x18\x02 \x01(\x05R\vleaderEpoch\x12#\n" +
+	"\rafter_version\x18\x03 \x01(\x04R\fafterVersion\"k\n" +
 	"\x0fTombstoneRecord\x12\x19\n" +
 	"\btopic_id\x18\x01 \x01(\fR\atopicId\x12#\n" +
 	"\rafter_version\x18\x02 \x01(\x04R\fafterVersion\x12\x18\n" +
 	"\aholders\x18\x03 \x03(\x05R\aholders\"'\n" +
 	"\x11ProducerIDsRecord\x12\x12\n" +
-	"\x04next\x18\x01 \x01(\x03R\x04nextB7Z5github.com/sluicemq/sluice/proto/cluster/v1;clusterv1b\x06proto3"
+	"\x04next\x18\x01 \x01(\x03R\x04next\"\x93\x01\n" +
+	"\x0eSettingsRecord\x12D\n" +
+	"\bsettings\x18\x01 \x03(\v2(.cluster.v1.SettingsRecord.SettingsEntryR\bsettings\x1a;\n" +
+	"\rSettingsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"]\n" +
+	"\aSupport\x12\x18\n" +
+	"\arelease\x18\x01 \x01(\tR\arelease\x12\x1b\n" +
+	"\tmin_level\x18\x02 \x01(\rR\bminLevel\x12\x1b\n" +
+	"\tmax_level\x18\x03 \x01(\rR\bmaxLevel\",\n" +
+	"\x0eRecoveryRecord\x12\x1a\n" +
+	"\brecovery\x18\x01 \x01(\x04R\brecoveryB7Z5github.com/sluicemq/sluice/proto/cluster/v1;clusterv1b\x06proto3"
 
 var (
 	file_cluster_v1_metadata_proto_rawDescOnce sync.Once
@@ -970,7 +1360,7 @@ func file_cluster_v1_metadata_proto_rawDescGZIP() []byte {
 }
 
 var file_cluster_v1_metadata_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_cluster_v1_metadata_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
+var file_cluster_v1_metadata_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
 var file_cluster_v1_metadata_proto_goTypes = []any{
 	(BrokerRecord_State)(0),   // 0: cluster.v1.BrokerRecord.State
 	(*Entry)(nil),             // 1: cluster.v1.Entry
@@ -981,10 +1371,16 @@ var file_cluster_v1_metadata_proto_goTypes = []any{
 	(*TopicRecord)(nil),       // 6: cluster.v1.TopicRecord
 	(*PartitionsRecord)(nil),  // 7: cluster.v1.PartitionsRecord
 	(*PartitionRecord)(nil),   // 8: cluster.v1.PartitionRecord
-	(*TombstoneRecord)(nil),   // 9: cluster.v1.TombstoneRecord
-	(*ProducerIDsRecord)(nil), // 10: cluster.v1.ProducerIDsRecord
-	nil,                       // 11: cluster.v1.BrokerRecord.TopicDefaultsEntry
-	nil,                       // 12: cluster.v1.TopicRecord.SettingsEntry
+	(*MoveRecord)(nil),        // 9: cluster.v1.MoveRecord
+	(*DepartureRecord)(nil),   // 10: cluster.v1.DepartureRecord
+	(*TombstoneRecord)(nil),   // 11: cluster.v1.TombstoneRecord
+	(*ProducerIDsRecord)(nil), // 12: cluster.v1.ProducerIDsRecord
+	(*SettingsRecord)(nil),    // 13: cluster.v1.SettingsRecord
+	(*Support)(nil),           // 14: cluster.v1.Support
+	(*RecoveryRecord)(nil),    // 15: cluster.v1.RecoveryRecord
+	nil,                       // 16: cluster.v1.BrokerRecord.TopicDefaultsEntry
+	nil,                       // 17: cluster.v1.TopicRecord.SettingsEntry
+	nil,                       // 18: cluster.v1.SettingsRecord.SettingsEntry
 }
 var file_cluster_v1_metadata_proto_depIdxs = []int32{
 	3,  // 0: cluster.v1.Entry.records:type_name -> cluster.v1.Record
@@ -993,17 +1389,23 @@ var file_cluster_v1_metadata_proto_depIdxs = []int32{
 	5,  // 3: cluster.v1.Record.broker:type_name -> cluster.v1.BrokerRecord
 	6,  // 4: cluster.v1.Record.topic:type_name -> cluster.v1.TopicRecord
 	7,  // 5: cluster.v1.Record.partitions:type_name -> cluster.v1.PartitionsRecord
-	9,  // 6: cluster.v1.Record.tombstone:type_name -> cluster.v1.TombstoneRecord
-	10, // 7: cluster.v1.Record.producer_ids:type_name -> cluster.v1.ProducerIDsRecord
-	0,  // 8: cluster.v1.BrokerRecord.state:type_name -> cluster.v1.BrokerRecord.State
-	11, // 9: cluster.v1.BrokerRecord.topic_defaults:type_name -> cluster.v1.BrokerRecord.TopicDefaultsEntry
-	12, // 10: cluster.v1.TopicRecord.settings:type_name -> cluster.v1.TopicRecord.SettingsEntry
-	8,  // 11: cluster.v1.PartitionsRecord.partitions:type_name -> cluster.v1.PartitionRecord
-	12, // [12:12] is the sub-list for method output_type
-	12, // [12:12] is the sub-list for method input_type
-	12, // [12:12] is the sub-list for extension type_name
-	12, // [12:12] is the sub-list for extension extendee
-	0,  // [0:12] is the sub-list for field type_name
+	11, // 6: cluster.v1.Record.tombstone:type_name -> cluster.v1.TombstoneRecord
+	12, // 7: cluster.v1.Record.producer_ids:type_name -> cluster.v1.ProducerIDsRecord
+	13, // 8: cluster.v1.Record.settings:type_name -> cluster.v1.SettingsRecord
+	15, // 9: cluster.v1.Record.recovery:type_name -> cluster.v1.RecoveryRecord
+	0,  // 10: cluster.v1.BrokerRecord.state:type_name -> cluster.v1.BrokerRecord.State
+	16, // 11: cluster.v1.BrokerRecord.topic_defaults:type_name -> cluster.v1.BrokerRecord.TopicDefaultsEntry
+	14, // 12: cluster.v1.BrokerRecord.support:type_name -> cluster.v1.Support
+	17, // 13: cluster.v1.TopicRecord.settings:type_name -> cluster.v1.TopicRecord.SettingsEntry
+	8,  // 14: cluster.v1.PartitionsRecord.partitions:type_name -> cluster.v1.PartitionRecord
+	9,  // 15: cluster.v1.PartitionRecord.move:type_name -> cluster.v1.MoveRecord
+	10, // 16: cluster.v1.PartitionRecord.departed:type_name -> cluster.v1.DepartureRecord
+	18, // 17: cluster.v1.SettingsRecord.settings:type_name -> cluster.v1.SettingsRecord.SettingsEntry
+	18, // [18:18] is the sub-list for method output_type
+	18, // [18:18] is the sub-list for method input_type
+	18, // [18:18] is the sub-list for extension type_name
+	18, // [18:18] is the sub-list for extension extendee
+	0,  // [0:18] is the sub-list for field type_name
 }
 
 func init() { file_cluster_v1_metadata_proto_init() }
@@ -1018,6 +1420,8 @@ func file_cluster_v1_metadata_proto_init() {
 		(*Record_Partitions)(nil),
 		(*Record_Tombstone)(nil),
 		(*Record_ProducerIds)(nil),
+		(*Record_Settings)(nil),
+		(*Record_Recovery)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -1025,7 +1429,7 @@ func file_cluster_v1_metadata_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_cluster_v1_metadata_proto_rawDesc), len(file_cluster_v1_metadata_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   12,
+			NumMessages:   18,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -27,7 +27,9 @@ type RaftGreeting struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The Raft server that the caller wants. Raft's own messages follow only if that is who answered.
 	// It is empty if the caller only wants the Standing.
-	ServerId      string `protobuf:"bytes,1,opt,name=server_id,json=serverId,proto3" json:"server_id,omitempty"`
+	ServerId string `protobuf:"bytes,1,opt,name=server_id,json=serverId,proto3" json:"server_id,omitempty"`
+	// The recovery that the caller's log comes from, or 0. Logs of different recoveries never mix.
+	Recovery      uint64 `protobuf:"varint,2,opt,name=recovery,proto3" json:"recovery,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -69,6 +71,13 @@ func (x *RaftGreeting) GetServerId() string {
 	return ""
 }
 
+func (x *RaftGreeting) GetRecovery() uint64 {
+	if x != nil {
+		return x.Recovery
+	}
+	return 0
+}
+
 // Standing is what a controller says of itself.
 type Standing struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -80,10 +89,16 @@ type Standing struct {
 	// The number of controllers that it is set up for.
 	QuorumSize int32 `protobuf:"varint,5,opt,name=quorum_size,json=quorumSize,proto3" json:"quorum_size,omitempty"`
 	// The index of its last Raft entry. With 0 it is blank.
-	LastIndex     uint64 `protobuf:"varint,6,opt,name=last_index,json=lastIndex,proto3" json:"last_index,omitempty"`
-	KnowsLeader   bool   `protobuf:"varint,7,opt,name=knows_leader,json=knowsLeader,proto3" json:"knows_leader,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	LastIndex   uint64   `protobuf:"varint,6,opt,name=last_index,json=lastIndex,proto3" json:"last_index,omitempty"`
+	KnowsLeader bool     `protobuf:"varint,7,opt,name=knows_leader,json=knowsLeader,proto3" json:"knows_leader,omitempty"`
+	Support     *Support `protobuf:"bytes,18,opt,name=support,proto3" json:"support,omitempty"`
+	// The cluster's metadata version if this is the active controller, otherwise 0.
+	Level uint32 `protobuf:"varint,19,opt,name=level,proto3" json:"level,omitempty"`
+	// As in RaftGreeting.
+	Recovery       uint64 `protobuf:"varint,8,opt,name=recovery,proto3" json:"recovery,omitempty"`
+	CommittedIndex uint64 `protobuf:"varint,9,opt,name=committed_index,json=committedIndex,proto3" json:"committed_index,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Standing) Reset() {
@@ -165,14 +180,43 @@ func (x *Standing) GetKnowsLeader() bool {
 	return false
 }
 
+func (x *Standing) GetSupport() *Support {
+	if x != nil {
+		return x.Support
+	}
+	return nil
+}
+
+func (x *Standing) GetLevel() uint32 {
+	if x != nil {
+		return x.Level
+	}
+	return 0
+}
+
+func (x *Standing) GetRecovery() uint64 {
+	if x != nil {
+		return x.Recovery
+	}
+	return 0
+}
+
+func (x *Standing) GetCommittedIndex() uint64 {
+	if x != nil {
+		return x.CommittedIndex
+	}
+	return 0
+}
+
 var File_cluster_v1_standing_proto protoreflect.FileDescriptor
 
 const file_cluster_v1_standing_proto_rawDesc = "" +
 	"\n" +
 	"\x19cluster/v1/standing.proto\x12\n" +
-	"cluster.v1\"+\n" +
+	"cluster.v1\x1a\x19cluster/v1/metadata.proto\"G\n" +
 	"\fRaftGreeting\x12\x1b\n" +
-	"\tserver_id\x18\x01 \x01(\tR\bserverId\"\xdc\x01\n" +
+	"\tserver_id\x18\x01 \x01(\tR\bserverId\x12\x1a\n" +
+	"\brecovery\x18\x02 \x01(\x04R\brecovery\"\xe6\x02\n" +
 	"\bStanding\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\x05R\x04node\x12\x17\n" +
 	"\adisk_id\x18\x02 \x01(\fR\x06diskId\x12\x1d\n" +
@@ -183,7 +227,11 @@ const file_cluster_v1_standing_proto_rawDesc = "" +
 	"quorumSize\x12\x1d\n" +
 	"\n" +
 	"last_index\x18\x06 \x01(\x04R\tlastIndex\x12!\n" +
-	"\fknows_leader\x18\a \x01(\bR\vknowsLeaderB7Z5github.com/sluicemq/sluice/proto/cluster/v1;clusterv1b\x06proto3"
+	"\fknows_leader\x18\a \x01(\bR\vknowsLeader\x12-\n" +
+	"\asupport\x18\x12 \x01(\v2\x13.cluster.v1.SupportR\asupport\x12\x14\n" +
+	"\x05level\x18\x13 \x01(\rR\x05level\x12\x1a\n" +
+	"\brecovery\x18\b \x01(\x04R\brecovery\x12'\n" +
+	"\x0fcommitted_index\x18\t \x01(\x04R\x0ecommittedIndexB7Z5github.com/sluicemq/sluice/proto/cluster/v1;clusterv1b\x06proto3"
 
 var (
 	file_cluster_v1_standing_proto_rawDescOnce sync.Once
@@ -201,13 +249,15 @@ var file_cluster_v1_standing_proto_msgTypes = make([]protoimpl.MessageInfo, 2)
 var file_cluster_v1_standing_proto_goTypes = []any{
 	(*RaftGreeting)(nil), // 0: cluster.v1.RaftGreeting
 	(*Standing)(nil),     // 1: cluster.v1.Standing
+	(*Support)(nil),      // 2: cluster.v1.Support
 }
 var file_cluster_v1_standing_proto_depIdxs = []int32{
-	0, // [0:0] is the sub-list for method output_type
-	0, // [0:0] is the sub-list for method input_type
-	0, // [0:0] is the sub-list for extension type_name
-	0, // [0:0] is the sub-list for extension extendee
-	0, // [0:0] is the sub-list for field type_name
+	2, // 0: cluster.v1.Standing.support:type_name -> cluster.v1.Support
+	1, // [1:1] is the sub-list for method output_type
+	1, // [1:1] is the sub-list for method input_type
+	1, // [1:1] is the sub-list for extension type_name
+	1, // [1:1] is the sub-list for extension extendee
+	0, // [0:1] is the sub-list for field type_name
 }
 
 func init() { file_cluster_v1_standing_proto_init() }
@@ -215,6 +265,7 @@ func file_cluster_v1_standing_proto_init() {
 	if File_cluster_v1_standing_proto != nil {
 		return
 	}
+	file_cluster_v1_metadata_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
