@@ -62,7 +62,7 @@ type Log interface {
 // Replicas is the part of a broker's replicas that a runtime uses. [Over] makes one.
 type Replicas interface {
 	Image() *metadata.Image
-	// Log returns nil if the broker has no replica of the partition.
+	// Log returns nil if the broker has no replica of the partition, and the same value for as long as it has one.
 	Log(id.TopicPartition) Log
 }
 
@@ -136,7 +136,7 @@ func (r *Runtime[M]) View(now time.Time, p id.Partition, op Operation[M], done f
 }
 
 func (r *Runtime[M]) submit(now time.Time, p id.Partition, req request[M]) {
-	s, err := r.shard(p)
+	s, err := r.shard(now, p)
 	if err != nil {
 		req.done(err)
 		return
@@ -151,7 +151,7 @@ func (r *Runtime[M]) Led(now time.Time) (led []id.Partition, total int) {
 		return nil, 0
 	}
 	for p := range id.Partition(len(topic.Partitions)) {
-		if s, err := r.shard(p); err == nil {
+		if s, err := r.shard(now, p); err == nil {
 			if _, _, ok := s.log.Leading(now); ok {
 				led = append(led, p)
 			}
@@ -168,7 +168,7 @@ func (r *Runtime[M]) Tick(now time.Time) (due time.Time) {
 		return due
 	}
 	for p := range id.Partition(len(topic.Partitions)) {
-		if s, err := r.shard(p); err == nil {
+		if s, err := r.shard(now, p); err == nil {
 			due = Earlier(due, s.tick(now))
 		}
 	}
@@ -178,23 +178,35 @@ func (r *Runtime[M]) Tick(now time.Time) (due time.Time) {
 // Wake receives when a tick is due sooner than the last one said.
 func (r *Runtime[M]) Wake() <-chan struct{} { return r.wake }
 
-func (r *Runtime[M]) shard(p id.Partition) (*shard[M], error) {
+func (r *Runtime[M]) shard(now time.Time, p id.Partition) (*shard[M], error) {
+	s, outlived, err := r.presentShard(p)
+	if outlived != nil {
+		outlived.tick(now) // its replica leads no more, so this ends its machine and answers all who wait
+	}
+	return s, err
+}
+
+// presentShard returns the shard of the broker's present replica of a partition. If a move has taken an earlier
+// replica away, it also returns that one's shard, once.
+func (r *Runtime[M]) presentShard(p id.Partition) (present, outlived *shard[M], err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if s := r.shards[p]; s != nil {
-		return s, nil
+	if s := r.shards[p]; s != nil && s.log == r.config.Replicas.Log(s.partition) {
+		return s, nil, nil
 	}
+	outlived = r.shards[p]
+	delete(r.shards, p)
 	topic := r.config.Replicas.Image().Topic(r.config.Topic)
 	if topic == nil {
-		return nil, r.errNoTopic()
+		return nil, outlived, r.errNoTopic()
 	}
 	tp := id.TopicPartition{Topic: topic.ID, Partition: p}
 	log := r.config.Replicas.Log(tp)
 	if log == nil {
-		return nil, errcode.New(errcode.NotCoordinator, "this broker has no replica of %s/%d; find the coordinator again", topic.Name, p)
+		return nil, outlived, errcode.New(errcode.NotCoordinator, "this broker has no replica of %s/%d; find the coordinator again", topic.Name, p)
 	}
 	r.shards[p] = &shard[M]{config: &r.config, wake: r.wake, partition: tp, log: log, epoch: record.NoLeaderEpoch}
-	return r.shards[p], nil
+	return r.shards[p], outlived, nil
 }
 
 func (r *Runtime[M]) errNoTopic() error {

@@ -82,6 +82,11 @@ func (l *Leader[W]) Settled() bool { return l.watermark >= l.epochStart }
 // HasMinimum reports whether the committed ISR is large enough for anything to be committed.
 func (l *Leader[W]) HasMinimum() bool { return len(l.committed.ISR) >= l.committed.MinISR }
 
+// Awaits reports whether writes wait for a follower: it is in the ISR, or proposed for it.
+func (l *Leader[W]) Awaits(node id.Node) bool {
+	return slices.Contains(l.committed.ISR, node) || l.proposal.has(node)
+}
+
 // Idle reports whether time alone can change nothing, so that [Leader.Tick] need not be called.
 func (l *Leader[W]) Idle() bool {
 	if l.committing.len() > 0 || l.storing.len() > 0 {

@@ -19,6 +19,23 @@ type purges struct {
 	asked, done int
 	// before is the version of the last image whose deletions are all done, while some are not.
 	before id.ImageVersion
+	// witnessed holds the partitions that this process served until they departed, in metadata that has been restored.
+	witnessed map[id.TopicPartition]bool
+}
+
+func (p *purges) witness(tp id.TopicPartition) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.witnessed == nil {
+		p.witnessed = map[id.TopicPartition]bool{}
+	}
+	p.witnessed[tp] = true
+}
+
+func (p *purges) hasWitnessed(tp id.TopicPartition) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.witnessed[tp]
 }
 
 // publishAndPurge makes next the present view, and has the logs that it deletes removed.
@@ -60,7 +77,7 @@ func (s *Set) purge(clock func() time.Time) {
 		case image.Deleted(tp.Topic):
 			err = s.config.Store.Remove(tp)
 		case s.Replica(tp) == nil:
-			err = s.removeIfDeparted(log)
+			err = s.removeIfDeparted(log, done == 0)
 		}
 		if err != nil {
 			s.disk.failed(clock(), err)
@@ -78,19 +95,22 @@ func (s *Set) purge(clock func() time.Time) {
 
 // removeIfDeparted removes a log that no replica uses, if a committed record that is later than all of the log took
 // it from this broker. Metadata from a backup may know nothing of the move that brought it here, and it may be the
-// only copy.
-func (s *Set) removeIfDeparted(log *storage.Log) error {
+// only copy. The first purge of a process tells the operator of such logs.
+func (s *Set) removeIfDeparted(log *storage.Log, first bool) error {
 	tp := log.Partition()
 	s.purges.choosing.Lock()
 	defer s.purges.choosing.Unlock()
-	_, partition := s.Image().Partition(tp)
+	image := s.Image()
+	_, partition := image.Partition(tp)
 	if partition == nil || s.Replica(tp) != nil {
 		return nil
 	}
 	departure, found := partition.DepartureOf(s.config.Node)
-	if !found || log.LastEpoch() >= departure.LeaderEpoch {
-		s.config.Logger.Warn("keeping a log that is not assigned to this broker, as no move has taken it away since it was written",
-			"partition", log.String(), "bytes", log.Size(), "replicas", partition.Replicas)
+	if !found || log.LastEpoch() >= departure.LeaderEpoch || image.Predates(log.LastEpoch()) && !s.purges.hasWitnessed(tp) {
+		if first || found {
+			s.config.Logger.Warn("keeping a log that is not assigned to this broker, as no move is known to have copied it",
+				"partition", log.String(), "bytes", log.Size(), "replicas", partition.Replicas)
+		}
 		return nil
 	}
 	s.config.Logger.Info("deleting a replica that has moved away", "partition", log.String(), "bytes", log.Size(), "replicas", partition.Replicas)

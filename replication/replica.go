@@ -123,6 +123,7 @@ func (r *Replica) retire() {
 	r.endEpoch()
 	r.meta = nil
 	r.ask()
+	r.notifyWatches()
 }
 
 // endEpoch drops whatever belonged to the present leader epoch.

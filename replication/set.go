@@ -81,6 +81,7 @@ type Set struct {
 	retention retention
 	compactor compactor
 	purges    purges
+	throttle  throttle
 
 	lastTick time.Time
 	ticking  []*Replica
@@ -205,12 +206,28 @@ func (s *Set) assign(now time.Time, next *view, changed []id.TopicPartition) (de
 		case r != nil:
 			r.retire()
 			put(topic, tp.Partition, nil)
+			if recovery := next.image.Recovery(); recovery != 0 && recovery == s.Image().Recovery() {
+				s.purges.witness(tp)
+			}
 		}
 		if _, found := partition.DepartureOf(s.config.Node); found {
 			departed = true
 		}
 	}
 	return departed
+}
+
+// retireUnknown ends the replicas of partitions that restored metadata lacks. Their logs stay.
+func (v *view) retireUnknown() {
+	for topic, replicas := range v.replicas {
+		known := min(len(v.image.TopicByID(topic).Partitions), len(replicas))
+		for _, r := range replicas[known:] {
+			if r != nil {
+				r.retire()
+			}
+		}
+		v.replicas[topic] = replicas[:known]
+	}
 }
 
 // Restless receives when a replica needs the next tick.

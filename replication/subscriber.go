@@ -51,12 +51,16 @@ func newSubscriber(f *Feed, ask *clusterv1.Subscribe) *subscriber {
 	}
 }
 
-// attach begins to serve s, or redirects it, or drops it as outdated. It returns false if s names an epoch
-// that the replica has not reached.
+// attach begins to serve s, or redirects it, or drops it as outdated. It returns false if s follows from
+// metadata that the replica has not reached.
 func (r *Replica) attach(now time.Time, s *subscriber) bool {
 	r.mu.Lock()
 	defer r.unlock()
 	if r.meta != nil && s.epoch > r.meta.LeaderEpoch {
+		return false
+	}
+	// A move adds a replica within an epoch, and the follower may have heard of that first.
+	if r.meta != nil && s.epoch == r.meta.LeaderEpoch && !slices.Contains(r.meta.Replicas, s.follower.Node) {
 		return false
 	}
 	// A follower in an older epoch gets no answer: its own metadata will move it on.
@@ -208,7 +212,14 @@ func (s *subscriber) deliver(now time.Time, out *Outgoing) (size int) {
 	}
 	after, before := s.sent, len(out.Batches)
 	if from, end := max(s.sent, r.log.Start()), r.log.End(); from < end {
-		batches, next, err := r.readAsLeader(now, from, end, Limit{Bytes: deliveryBytes, AtLeastOne: true}, out.Batches)
+		limit, throttled := Limit{Bytes: deliveryBytes, AtLeastOne: true}, r.throttles(s)
+		if throttled {
+			if limit.Bytes = r.set.throttle.allowance(now, r.set.Image().ClusterConfig().MoveBytesPerSecond, deliveryBytes); limit.Bytes == 0 {
+				r.needTick()
+				return 0
+			}
+		}
+		batches, next, err := r.readAsLeader(now, from, end, limit, out.Batches)
 		if err != nil {
 			if errcode.Of(err) != errcode.OffsetOutOfRange {
 				s.retryAt = now.Add(retryDelay)
@@ -224,6 +235,9 @@ func (s *subscriber) deliver(now time.Time, out *Outgoing) (size int) {
 		}
 		if out.Batches, size = batches, batches[before:].Len(); size > 0 {
 			s.sent = next
+		}
+		if throttled {
+			r.set.throttle.spend(size)
 		}
 		if size > 0 && next < r.log.End() {
 			s.offer()

@@ -33,13 +33,19 @@ func (w *Watch) C() <-chan struct{} { return w.wake }
 
 // Add begins to watch a partition.
 func (w *Watch) Add(tp id.TopicPartition) {
-	if w.watched[tp] == nil && !w.attach(tp) {
+	if !w.attach(tp) {
 		w.mark(tp) // so that Changed looks again, in case the replica appears before the caller's read
 	}
 }
 
+// attach watches the broker's present replica, which is a new one if the partition has moved away and back. It
+// reports whether there is one.
 func (w *Watch) attach(tp id.TopicPartition) bool {
 	r := w.set.Replica(tp)
+	if r != nil && r == w.watched[tp] {
+		return true
+	}
+	w.Remove(tp)
 	w.watched[tp] = r
 	if r == nil {
 		return false
@@ -73,9 +79,7 @@ func (w *Watch) Changed(into []id.TopicPartition) []id.TopicPartition {
 	w.changed = w.changed[:0]
 	w.mu.Unlock()
 	for _, tp := range into[before:] {
-		if w.watched[tp] == nil {
-			w.attach(tp)
-		}
+		w.attach(tp)
 	}
 	return into
 }

@@ -34,6 +34,7 @@ func improvise(t *testing.T, seed uint64) (outcomes []string) {
 			"kill " + name, "hang-up " + name, "mute " + name, "register " + name + " " + drain, "restart", "restart",
 			"advance " + pick("100ms", "1s", "4s"), "hold", "release", "release", "failover rebalance=1s",
 			"set t min.insync.replicas=" + pick("1", "2", "3"), "elect " + partition + pick("", " unclean"),
+			"move " + partition + " to=" + pick("1,2,3", "4,3,2", "3,4", "2", "4,1,3,2"), "cancel " + partition,
 		}
 		if w.processes[name].speaks {
 			report := fmt.Sprintf("report %s %s end=%d", name, partition, random.IntN(3))

@@ -251,6 +251,13 @@ func (w *world) doChange(verb string, a arguments) bool {
 		tp, _ := w.partition(a.words[0])
 		elect := &clusterv1.ElectLeader{TopicId: tp.Topic.Bytes(), Partition: int32(tp.Partition), Unclean: a.has("unclean")}
 		request.Change = &clusterv1.ChangeRequest_ElectLeader{ElectLeader: elect}
+	case "move", "cancel":
+		tp, _ := w.partition(a.words[0])
+		target := &clusterv1.PartitionTarget{TopicId: tp.Topic.Bytes(), Partition: int32(tp.Partition)}
+		if verb == "move" {
+			target.Replicas = &clusterv1.ReplicaList{Nodes: numbers(a.options["to"])}
+		}
+		request.Change = &clusterv1.ChangeRequest_Reassign{Reassign: &clusterv1.Reassign{Targets: slices.Repeat([]*clusterv1.PartitionTarget{target}, int(a.number("times", 1)))}}
 	case "producer-ids":
 		request.Change = &clusterv1.ChangeRequest_AllocateProducerIds{}
 	default:

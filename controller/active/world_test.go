@@ -153,6 +153,8 @@ func (w *world) hearReply(r *clusterv1.ChangeResponse) {
 	switch {
 	case r.GetError() != nil:
 		w.sayf("error %s", errcode.Code(r.GetError().GetCode()))
+	case r.GetTargetErrors()[0] != nil:
+		w.sayf("error %s", errcode.Code(r.GetTargetErrors()[0].GetCode()))
 	case r.GetImageVersion() != uint64(w.image.Version()):
 		w.t.Fatalf("a reply names version %d, and the image is at %d", r.GetImageVersion(), w.image.Version())
 	case r.GetProducerIdCount() > 0:
@@ -250,6 +252,18 @@ func stateOf(was, p *metadata.Partition) string {
 	if was != nil && was.MinISR != p.MinISR {
 		state += fmt.Sprintf(" min=%d", p.MinISR)
 	}
+	switch {
+	case p.Move != nil:
+		state += fmt.Sprintf(" moving=%s>%s", list(p.Move.From), list(p.Move.To))
+		if len(p.Move.Abandoned) > 0 {
+			state += " abandoned=" + list(p.Move.Abandoned)
+		}
+	case was != nil && !slices.Equal(was.Replicas, p.Replicas):
+		state += " replicas=" + list(p.Replicas)
+	}
+	for _, d := range p.Departed {
+		state += fmt.Sprintf(" departed=%d", d.Node)
+	}
 	return state
 }
 
@@ -271,7 +285,14 @@ func (w *world) checkInvariants(before *metadata.Image) {
 		must(len(slices.Compact(slices.Clone(all))) == len(all), "the sets overlap")
 		must(slices.Contains(p.ISR, p.Leader) || p.Leader == id.NoNode && len(p.ISR) == 0, "the leader is not in the ISR")
 		must(len(p.ISR) < p.MinISR || len(p.Eligible) == 0, "replicas are eligible beside a full ISR")
-		must(p.MinISR == t.Config.MinISR(len(p.Replicas)), "the minimum does not follow the settings")
+		must(p.MinISR == t.Config.MinISR(len(p.Origin())), "the minimum does not follow the settings")
+		must(p.Move == nil || slices.Equal(p.Replicas, slices.Concat(p.Move.To, p.Move.Removing())), "the replicas are not those of the move")
+		for _, node := range all {
+			must(slices.Contains(p.Replicas, node), "a set has a broker that is no replica")
+		}
+		for _, d := range p.Departed {
+			must(!slices.Contains(p.Replicas, d.Node), "a replica may be deleted")
+		}
 		for _, node := range p.ISR {
 			state := w.image.Broker(node).State
 			must(state == metadata.Active || state == metadata.Draining && node == p.Leader, "the ISR has a broker that is not active")

@@ -37,6 +37,12 @@ const (
 	orphansDropped        Counter = "entries of a deposed controller dropped"
 	topicsDeleted         Counter = "topics deleted"
 
+	removedReplicas  Counter = "replicas moved away"
+	removedLeaders   Counter = "leaders moved away"
+	returnedReplicas Counter = "replicas moved back before their deletion was confirmed"
+	cancelledMoves   Counter = "moves cancelled"
+	heldCancels      Counter = "cancels held until they were safe"
+
 	committedTransactions Counter = "transactions committed"
 	abortedTransactions   Counter = "transactions aborted"
 	timedOutTransactions  Counter = "commits refused after a time-out"

@@ -96,7 +96,7 @@ func (b *broker) unsettled() string {
 func (p *partition) unsettled() string {
 	switch {
 	case p.deleted:
-		for _, r := range p.replicas {
+		for _, r := range p.everHeld {
 			if left, _ := r.broker.disk.List(path.Dir(r.folder())); len(left) > 0 {
 				return fmt.Sprintf("%s still has files, although its topic is deleted", r)
 			}
@@ -106,6 +106,8 @@ func (p *partition) unsettled() string {
 		return fmt.Sprintf("%s has no leader", p)
 	case p.lastCopyDamaged():
 		return ""
+	case p.unsettledMove() != "":
+		return p.unsettledMove()
 	case len(p.meta.ISR) < len(p.replicas):
 		return fmt.Sprintf("the ISR of %s is %v", p, p.meta.ISR)
 	case p.reader.position < p.ledger.end:

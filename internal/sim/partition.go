@@ -25,9 +25,11 @@ type partition struct {
 	config  *metadata.TopicConfig
 	deleted bool
 
-	replicas []*replica
-	ledger   ledger
-	promise  promise
+	// replicas are those of meta, and everHeld has those that moves have removed too.
+	replicas, everHeld []*replica
+
+	ledger  ledger
+	promise promise
 	// alwaysSynced is set while the topic has had flush.messages=1 from its start.
 	alwaysSynced bool
 	// leaders has the one process that has led in each epoch.
@@ -67,7 +69,7 @@ func (r *replica) folder() string {
 }
 
 func (p *partition) replicaOn(node id.Node) *replica {
-	return p.replicas[slices.Index(p.meta.Replicas, node)]
+	return p.everHeld[slices.IndexFunc(p.everHeld, func(r *replica) bool { return r.broker.node == node })]
 }
 
 // followImage takes note of a newly committed image.
@@ -95,10 +97,7 @@ func (w *world) addPartition(topic *metadata.Topic, tp id.TopicPartition, meta *
 		promise: promise{copies: meta.MinISR, synced: topic.Config.FlushMessages == 1},
 		leaders: map[record.LeaderEpoch]id.Process{}, alwaysSynced: topic.Config.FlushMessages == 1,
 	}
-	for _, node := range meta.Replicas {
-		r := &replica{partition: p, broker: w.broker(node), leads: record.NoLeaderEpoch}
-		p.replicas, r.broker.replicas = append(p.replicas, r), append(r.broker.replicas, r)
-	}
+	p.followReplicas()
 	w.partitions = append(w.partitions, p)
 	p.noteState()
 	p.startClients()
@@ -107,7 +106,9 @@ func (w *world) addPartition(topic *metadata.Topic, tp id.TopicPartition, meta *
 func (p *partition) change(meta *metadata.Partition) {
 	w, was := p.w, p.meta
 	if p.meta = meta; meta.Version != was.Version {
+		p.followReplicas()
 		p.noteState()
+		p.checkMove(was)
 		p.checkKeepsFollowers(was)
 		w.ambush(p)
 	}
@@ -126,8 +127,8 @@ func (p *partition) change(meta *metadata.Partition) {
 
 func (p *partition) noteState() {
 	m := p.meta
-	p.w.notef("%s version %d: leader %d in epoch %d, ISR %v of at least %d, eligible %v, last known %v",
-		p, m.Version, m.Leader, m.LeaderEpoch, m.ISR, m.MinISR, m.Eligible, m.LastKnown)
+	p.w.notef("%s version %d: leader %d in epoch %d, ISR %v of at least %d, eligible %v, last known %v, replicas %v, move %v",
+		p, m.Version, m.Leader, m.LeaderEpoch, m.ISR, m.MinISR, m.Eligible, m.LastKnown, m.Replicas, m.Move)
 }
 
 // reopen finds the replica's log in the store of a new process.

@@ -17,6 +17,8 @@ const (
 
 	// One seed in this many has transactions.
 	transactionalSeeds = 3
+	// One seed in this many has moves.
+	movingSeeds = 4
 )
 
 // plan is what a seed fixes for a whole run. Runs differ widely, because a bug that needs five faults of two

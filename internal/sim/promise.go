@@ -20,6 +20,8 @@ type promise struct {
 
 // lose reports whether the replicas may all lose data now, and if so takes note that they do.
 func (w *world) lose(victims []*replica) bool {
+	// What a removed replica loses matters to nobody: it must fetch again before it counts.
+	victims = slices.DeleteFunc(slices.Clone(victims), func(r *replica) bool { return !r.assigned() })
 	for _, victim := range victims {
 		lost := 0
 		for _, r := range victim.replicas {
@@ -58,7 +60,7 @@ func (p *partition) reviewPromise() {
 		}
 	}
 	enough := sound >= p.meta.MinISR
-	for _, r := range p.replicas {
+	for _, r := range p.everHeld {
 		if r.flip != nil && !r.flip.lasts(&r.broker.disk) {
 			r.flip = nil
 		}
@@ -70,7 +72,7 @@ func (p *partition) reviewPromise() {
 		return
 	}
 	if enough {
-		p.promise.copies = p.meta.MinISR
+		p.promise.copies = min(p.meta.MinISR, p.config.MinISR(len(p.meta.Target())))
 	}
 	if !p.promise.synced && p.config.FlushMessages == 1 {
 		p.promise.synced = !slices.ContainsFunc(p.replicas, func(r *replica) bool { return !r.syncsAll() })

@@ -52,6 +52,9 @@ func Run(seed uint64, options Options) (counts Counts, err error) {
 	if seed%transactionalSeeds == 0 {
 		w.plan.addTransactions(w.dice)
 	}
+	if seed%movingSeeds == 1 {
+		w.plan.addMoves(w.dice)
+	}
 	w.notef("%s", w.plan)
 	w.found()
 	w.injectFaults()

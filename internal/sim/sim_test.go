@@ -63,6 +63,7 @@ func TestSeeds(t *testing.T) {
 		repeatsFound, unknownOutcomes, refusedBatches, unsettledReads, truncations, originResets, repairs, compactedRecords, purgedTombstones,
 		electionsFromISR, electionsFromEligible, electionsByLogs, refusedProposals, orphansCommitted, orphansDropped, topicsDeleted,
 		cleanStarts, powerLosses, blackouts, wipedDisks, flippedBytes, failedSyncs, stalledDisks, interruptions,
+		removedReplicas, removedLeaders, returnedReplicas, cancelledMoves, heldCancels,
 		committedTransactions, abortedTransactions, timedOutTransactions, fencedProducers, idleMarkers, overtakenCalls,
 	} {
 		if total[counter] == 0 {
