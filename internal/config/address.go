@@ -23,9 +23,21 @@ const (
 	Kafka Listener = "KAFKA"
 	Peer  Listener = "PEER"
 	HTTP  Listener = "HTTP"
+
+	// A broker has these only if they are named. They serve clients that need other addresses of the brokers.
+	ExternalGRPC  Listener = "EXTERNAL_GRPC"
+	ExternalKafka Listener = "EXTERNAL_KAFKA"
 )
 
-// ListenersOf returns the listeners that a node of the role has.
+// PossibleListeners returns the listeners that a node of the role may have.
+func PossibleListeners(role id.Role) []Listener {
+	if role == id.RoleController {
+		return ListenersOf(role)
+	}
+	return append(ListenersOf(role), ExternalGRPC, ExternalKafka)
+}
+
+// ListenersOf returns the listeners that every node of the role has.
 func ListenersOf(role id.Role) []Listener {
 	if role == id.RoleController {
 		return []Listener{Peer, HTTP}
@@ -68,6 +80,16 @@ func setAdvertised(n *Node, text string) error {
 	return n.Advertised.merge(n.Role, text, checkDialable)
 }
 
+// checkAdvertisedAreBound refuses an address that would send clients to a listener that the node does not have.
+func (n *Node) checkAdvertisedAreBound() error {
+	for _, name := range PossibleListeners(n.Role) {
+		if n.Advertised[name] != "" && n.Listeners[name] == "" {
+			return fmt.Errorf("%s names %s, which is not bound; add %[2]s://HOST:PORT to %s", AdvertisedListeners, name, Listeners)
+		}
+	}
+	return nil
+}
+
 func setSeeds(n *Node, text string) error {
 	if n.Seeds = items(text); len(n.Seeds) == 0 {
 		return errors.New("it needs at least one host:port")
@@ -89,13 +111,17 @@ func (a Addresses) merge(role id.Role, text string, check func(address string) e
 		if ours, ok := kafkaListeners[name]; ok {
 			name = ours
 		}
-		switch known := ListenersOf(role); {
+		switch known := PossibleListeners(role); {
 		case !found:
 			return fmt.Errorf("%q must have the form NAME://host:port, with a NAME from %s", item, known)
 		case !slices.Contains(known, name):
 			return fmt.Errorf("a %s has no listener %q, only %s", role, scheme, known)
 		case slices.Contains(named, name):
 			return fmt.Errorf("it names the %s listener twice", name)
+		}
+		address, err := addOrdinalToPort(address)
+		if err != nil {
+			return err
 		}
 		if err := check(address); err != nil {
 			return err

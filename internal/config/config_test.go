@@ -105,7 +105,7 @@ func TestRefusalsSayWhatToDo(t *testing.T) {
 		"broker.rack=a # first":                "comment",
 		"broker.rack=a\x1b[2J":                 `cannot be "a\x1b[2J"`,
 		"listeners=localhost:9092":             "NAME://host:port",
-		"listeners=SSL://:9093":                `no listener "SSL", only [GRPC KAFKA PEER HTTP]`,
+		"listeners=SSL://:9093":                `no listener "SSL", only [GRPC KAFKA PEER HTTP EXTERNAL_GRPC EXTERNAL_KAFKA]`,
 		"listeners=KAFKA://:1,PLAINTEXT://:2":  "KAFKA listener twice",
 		"listeners=GRPC://:70000":              "up to 65535",
 		"advertised.listeners=PEER://[::]:701": "nobody can dial",

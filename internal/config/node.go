@@ -29,6 +29,8 @@ type Node struct {
 	LogLevel   slog.Level
 	LogFormat  string
 	Profiling  bool
+	// Support is the program's release and its metadata versions. It is no setting: whoever runs the node fills it in.
+	Support metadata.Support
 
 	// Of brokers only.
 	Rack              string
@@ -103,12 +105,16 @@ func Resolve(role id.Role, given []Assignment) (*Node, error) {
 			return nil, fmt.Errorf("%s: %w", a.Origin, err)
 		}
 	}
+	if err := n.checkAdvertisedAreBound(); err != nil {
+		return nil, err
+	}
 	n.derive()
 	return n, nil
 }
 
 // derive settles the values that depend on what else was given.
 func (n *Node) derive() {
+	n.value(NodeID).Text = fmt.Sprint(int32(n.ID))
 	n.value(Listeners).Text, n.value(AdvertisedListeners).Text = n.Listeners.String(), n.Advertised.String()
 	// A controller that was told of no other runs alone. One that was must not found a cluster by itself.
 	if size := n.value(QuorumSize); size != nil && !size.Given && !n.value(ClusterSeeds).Given {
@@ -155,6 +161,9 @@ func Find(name string) (Setting, error) {
 			return s, nil
 		}
 		names = append(names, s.Name)
+	}
+	if _, err := metadata.FindClusterSetting(name); err == nil {
+		return Setting{}, fmt.Errorf(`%q is a setting of the whole cluster; use "sluice cluster alter --set"`, name)
 	}
 	if advice, known := kafkaAdvice[name]; known {
 		return Setting{}, fmt.Errorf("%q is not a setting of Sluice; %s", name, advice)

@@ -35,10 +35,20 @@ func FromEnvironment(environ []string) []Assignment {
 	var given []Assignment
 	for _, entry := range slices.Sorted(slices.Values(environ)) {
 		variable, value, _ := strings.Cut(entry, "=")
-		if rest, found := strings.CutPrefix(variable, EnvironmentPrefix); found {
+		if rest, found := strings.CutPrefix(variable, EnvironmentPrefix); found && !describesService(variable, environ) {
 			name := strings.ToLower(strings.ReplaceAll(rest, "_", "."))
 			given = append(given, Assignment{Name: name, Value: value, Origin: variable})
 		}
 	}
 	return given
+}
+
+// describesService reports whether Kubernetes made the variable for a Service such as sluice-set. Those of a
+// Service X are X_SERVICE_HOST, and names that begin with X_SERVICE_PORT or X_PORT.
+func describesService(variable string, environ []string) bool {
+	return slices.ContainsFunc(environ, func(entry string) bool {
+		name, _, _ := strings.Cut(entry, "=")
+		service, found := strings.CutSuffix(name, "_SERVICE_HOST")
+		return found && (variable == name || strings.HasPrefix(variable, service+"_SERVICE_PORT") || strings.HasPrefix(variable, service+"_PORT"))
+	})
 }

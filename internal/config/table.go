@@ -46,8 +46,9 @@ var logLevels = map[string]slog.Level{
 var nodeSettings = []Setting{
 	Setting{
 		Name: NodeID, Defaults: Defaults{id.RoleBroker: "1", id.RoleController: "101"},
-		Doc: "The node's id. No two nodes of a cluster share one, whatever their roles.",
-	}.integer(0, math.MaxInt32, func(n *Node, v int64) { n.ID = id.Node(v) }),
+		Doc: "The node's id. No two nodes of a cluster share one, whatever their roles. " +
+			"BASE+NAME adds the number that ends a name: 100+broker-2 is 102.",
+	}.nodeID(),
 	Setting{
 		Name: LogDirs, Defaults: Defaults{id.RoleBroker: ".sluice/broker", id.RoleController: ".sluice/controller"},
 		Doc: "The node's data folder. It is made if it is missing, and then belongs to this node for good.",
@@ -93,7 +94,7 @@ var nodeSettings = []Setting{
 	Setting{
 		Name: "broker.session.timeout.ms", Defaults: brokers("3000"),
 		Doc: "A broker that the controller has not heard from for this long loses its partitions. " +
-			"A process that has ended is noticed at once, whatever this is.",
+			"A process that has ended is noticed at once if its port refuses.",
 	}.milliseconds(100*time.Millisecond, time.Hour, func(n *Node, v time.Duration) { n.SessionTimeout = v }),
 	Setting{
 		Name: "replica.lag.time.max.ms", Defaults: brokers("10000"),
@@ -154,16 +155,17 @@ var nodeSettings = []Setting{
 		Doc: "How often a log that has changed is synced and its recovery point saved. After a crash, only what lies past that point is read.",
 	}.milliseconds(100*time.Millisecond, longestWait, func(n *Node, v time.Duration) { n.CheckpointInterval = v }),
 	Setting{
-		Name: "log.tail.cache.bytes", Defaults: brokers("67108864"),
-		Doc: "The most memory, over all partitions, that holds the newest batches for followers and readers.",
+		Name: tailBytes, Defaults: brokers("67108864"),
+		Doc: "The most memory, over all partitions, that holds the newest batches for followers and readers." + lowerInSmallMemory,
 	}.integer(mebibyte, 1<<40, func(n *Node, v int64) { n.TailBytes = v }),
 	Setting{
 		Name: "log.retention.check.interval.ms", Defaults: brokers("5000"),
 		Doc: "How often logs are looked at for retention and compaction.",
 	}.milliseconds(10*time.Millisecond, longestWait, func(n *Node, v time.Duration) { n.RetentionCheckInterval = v }),
 	Setting{
-		Name: "log.cleaner.dedupe.buffer.size", Defaults: brokers("134217728"),
-		Doc: "The most bytes that hold keys, and only while a log is compacted. A key takes 80 and its own length. More keys take more passes.",
+		Name: compactionKeyBytes, Defaults: brokers("134217728"),
+		Doc: "The most bytes that hold keys, and only while a log is compacted. A key takes 80 and its own length. More keys take more passes." +
+			lowerInSmallMemory,
 	}.integer(1024, math.MaxInt32, func(n *Node, v int64) { n.CompactionKeyBytes = int(v) }),
 	Setting{
 		Name: "producer.id.expiration.ms", Defaults: brokers("86400000"),
@@ -182,8 +184,8 @@ var nodeSettings = []Setting{
 		Doc: "A Kafka request that is larger closes its connection.",
 	}.integer(1024, math.MaxInt32, func(n *Node, v int64) { n.MaxRequestBytes = int(v) }),
 	Setting{
-		Name: "queued.max.request.bytes", Defaults: brokers("134217728"),
-		Doc: "The memory for Kafka requests, over all connections.",
+		Name: queuedRequestBytes, Defaults: brokers("134217728"),
+		Doc: "The memory for Kafka requests, over all connections." + lowerInSmallMemory,
 	}.integer(mebibyte, math.MaxInt32, func(n *Node, v int64) { n.QueuedRequestBytes = int(v) }),
 	Setting{
 		Name: "fetch.max.bytes", Defaults: brokers("16777216"),
@@ -191,7 +193,7 @@ var nodeSettings = []Setting{
 	}.integer(1024, 1024*mebibyte, func(n *Node, v int64) { n.MaxFetchBytes = int(v) }),
 	Setting{
 		Name: "max.connections", Defaults: brokers("10000"),
-		Doc: "The most connections to the KAFKA listener. Further ones are closed as they come.",
+		Doc: "The most connections to the KAFKA and EXTERNAL_KAFKA listeners together. Further ones are closed as they come.",
 	}.integer(1, math.MaxInt32, func(n *Node, v int64) { n.MaxConnections = int(v) }),
 	Setting{
 		Name: "connections.max.idle.ms", Defaults: brokers("600000"),
@@ -200,8 +202,8 @@ var nodeSettings = []Setting{
 
 	Setting{
 		Name: QuorumSize, Defaults: controllers("3"),
-		Doc: "How many controllers the cluster has. A new cluster forms once that many have found each other, " +
-			"so give each the same value. Three survive the loss of one, and five the loss of two. " +
+		Doc: "How many controllers found a new cluster. It forms once that many have found each other, " +
+			"so give each the same value; afterwards only sluice controller add and remove change the number. Three survive the loss of one, and five the loss of two. " +
 			"The default is 1 if cluster.seeds is not given.",
 	}.oneOf([]string{"1", "3", "5"}, func(n *Node, v string) { n.QuorumSize, _ = strconv.Atoi(v) }),
 	Setting{
