@@ -2,6 +2,7 @@ package broker
 
 import (
 	"log/slog"
+	"net"
 	"time"
 
 	"github.com/sluicemq/sluice/coordinator/txn"
@@ -10,9 +11,10 @@ import (
 	"github.com/sluicemq/sluice/internal/peer"
 	"github.com/sluicemq/sluice/internal/vfs"
 	"github.com/sluicemq/sluice/membership"
+	"github.com/sluicemq/sluice/metadata"
 )
 
-// Config is what a broker needs. Every field must be set but Rack, TopicDefaults and Settings.
+// Config is what a broker needs. Every field must be set but Rack, TopicDefaults, Settings and the external ones.
 type Config struct {
 	Node    id.Node
 	FS      vfs.FS
@@ -25,10 +27,14 @@ type Config struct {
 	PeerAddress, GRPCAddress, KafkaAddress, HTTPAddress string
 	Rack                                                string
 
+	// The advertised addresses of the external listeners, and where those are bound.
+	ExternalGRPCAddress, ExternalKafkaAddress string
+	ExternalListeners                         []*net.TCPAddr
+
 	// TopicDefaults holds the topic settings that the node's settings give explicitly, by topic-level name.
 	TopicDefaults map[string]string
 	// DefaultPartitions and DefaultReplicas are for a new topic that names none. With DefaultReplicas 0,
-	// it gets three replicas, or one on each broker if there are fewer.
+	// it gets three replicas, or one on each broker if there are fewer. The cluster's settings override all three.
 	DefaultPartitions, DefaultReplicas int32
 	AutoCreateTopics                   bool
 
@@ -62,6 +68,10 @@ type Config struct {
 
 	// Settings is shown to clients that ask for the broker's settings.
 	Settings []Setting
+	// NodeSettingNames has the names of all settings that nodes of either role read when they start.
+	NodeSettingNames []string
+	// Support is the broker's release, and the metadata versions with which it runs.
+	Support metadata.Support
 }
 
 // Setting is one of the node's own settings.

@@ -122,6 +122,7 @@ func (e *Edit) replayBroker(r *clusterv1.BrokerRecord) error {
 		Epoch:          id.BrokerEpoch(r.GetEpoch()),
 		State:          BrokerState(r.GetState()),
 		Stopping:       r.GetStopping(),
+		Standing:       Standing(r.GetStanding()),
 		Rack:           r.GetRack(),
 		PeerAddress:    r.GetPeerAddress(),
 		GRPCAddress:    r.GetGrpcAddress(),
@@ -139,6 +140,9 @@ func (e *Edit) replayBroker(r *clusterv1.BrokerRecord) error {
 	}
 	if b.State < Active || b.State > Fenced {
 		return fmt.Errorf("broker %d has the unknown state %d", b.ID, r.GetState())
+	}
+	if r.GetStanding() > uint32(Removed) {
+		return fmt.Errorf("broker %d has the unknown standing %d", b.ID, r.GetStanding())
 	}
 	if was := e.Broker(b.ID); was != nil && (b.Epoch < was.Epoch || b.Epoch == was.Epoch && b.State < was.State) {
 		return fmt.Errorf("broker %d goes back from %s in epoch %d to %s in epoch %d", b.ID, was.State, was.Epoch, b.State, b.Epoch)

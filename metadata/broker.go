@@ -38,9 +38,12 @@ type Broker struct {
 	State BrokerState
 	// Stopping is set if it began to drain in order to exit, not because of its disk.
 	Stopping bool
+	Standing Standing
 	Rack     string
 	// The advertised addresses, as host:port.
 	PeerAddress, GRPCAddress, KafkaAddress, HTTPAddress string
+	// Those of the external listeners, which are empty where it has none. [Reach] chooses between the two kinds.
+	ExternalGRPCAddress, ExternalKafkaAddress string
 
 	Disk    id.Disk
 	Process id.Process
@@ -49,6 +52,7 @@ type Broker struct {
 	SessionTimeout time.Duration
 	// TopicDefaults are the topic settings that the broker's own settings give, by their topic-level names.
 	TopicDefaults map[string]string
+	Support       Support
 }
 
 // Load counts a broker's partitions.

@@ -65,6 +65,7 @@ func brokerRecord(b *Broker) *clusterv1.Record {
 		Epoch:            int64(b.Epoch),
 		State:            clusterv1.BrokerRecord_State(b.State),
 		Stopping:         b.Stopping,
+		Standing:         uint32(b.Standing),
 		DiskId:           b.Disk.Bytes(),
 		ProcessId:        b.Process.Bytes(),
 		FirstEpoch:       int64(b.FirstEpoch),

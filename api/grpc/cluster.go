@@ -32,6 +32,7 @@ func (s *adminService) ClusterStatus(ctx context.Context, _ *sluicev1.ClusterSta
 		ActiveController: int32(status.Active),
 		ControllerError:  wire.NewError(status.Err),
 		Partitions:       new(sluicev1.PartitionCounts),
+		RemovedBrokers:   convert[int32](status.Removed),
 	}
 	leaders, replicas := make(map[id.Node]int32), make(map[id.Node]int32)
 	for topic := range image.Topics() {
@@ -46,7 +47,8 @@ func (s *adminService) ClusterStatus(ctx context.Context, _ *sluicev1.ClusterSta
 	}
 	for _, b := range status.Brokers {
 		response.Brokers = append(response.Brokers, &sluicev1.BrokerStatus{
-			Broker: brokerMessage(b.Broker), Alive: b.Alive, Leaders: leaders[b.ID], Replicas: replicas[b.ID],
+			Broker: brokerMessage(b.Broker, reachOf(ctx, s.broker)), Alive: b.Alive, Leaders: leaders[b.ID], Replicas: replicas[b.ID],
+			Leaving: b.Standing == metadata.Leaving,
 		})
 	}
 	for _, c := range status.Controllers {
@@ -62,7 +64,7 @@ func count(counts *sluicev1.PartitionCounts, p *metadata.Partition) {
 	if p.Leader == id.NoNode {
 		counts.Offline++
 	}
-	if len(p.ISR) < len(p.Replicas) {
+	if len(p.ISR) < len(p.Origin()) {
 		counts.UnderReplicated++
 	}
 	if len(p.ISR) < p.MinISR {

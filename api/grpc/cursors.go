@@ -7,6 +7,7 @@ import (
 	"github.com/sluicemq/sluice/errcode"
 	"github.com/sluicemq/sluice/internal/id"
 	"github.com/sluicemq/sluice/internal/wire"
+	"github.com/sluicemq/sluice/metadata"
 	sluicev1 "github.com/sluicemq/sluice/proto/sluice/v1"
 	"github.com/sluicemq/sluice/record"
 )
@@ -43,6 +44,7 @@ type cursor struct {
 // cursors is the state of one Fetch stream. One goroutine uses it.
 type cursors struct {
 	broker      *broker.Broker
+	reach       metadata.Reach
 	watch       *broker.Watch
 	byID        map[uint64]*cursor
 	byPartition map[id.TopicPartition][]*cursor
@@ -51,9 +53,10 @@ type cursors struct {
 	changed []id.TopicPartition
 }
 
-func newCursors(b *broker.Broker) *cursors {
+func newCursors(b *broker.Broker, reach metadata.Reach) *cursors {
 	return &cursors{
 		broker:      b,
+		reach:       reach,
 		watch:       b.NewWatch(),
 		byID:        make(map[uint64]*cursor),
 		byPartition: make(map[id.TopicPartition][]*cursor),
@@ -161,7 +164,7 @@ func (cs *cursors) fill(response *wire.FetchResponse) {
 		news, err := cs.read(c, result)
 		switch {
 		case err != nil:
-			result.Error = partitionError(cs.broker.Image(), c.partition, err)
+			result.Error = partitionError(cs.broker.Image(), cs.reach, c.partition, err)
 			cs.remove(c)
 		case !news:
 			response.Results = response.Results[:len(response.Results)-1]

@@ -19,7 +19,7 @@ func (s *logService) Fetch(stream sluicev1.LogService_FetchServer) error {
 		ended <- s.contain(sluicev1.LogService_Fetch_FullMethodName, func() error { return receiveFetches(ctx, stream, requests) })
 	})
 
-	cursors := newCursors(s.broker)
+	cursors := newCursors(s.broker, reachOf(ctx, s.broker))
 	defer cursors.close()
 	var response wire.FetchResponse
 	defer response.Release()

@@ -36,8 +36,13 @@ func (s *groupService) FindCoordinator(ctx context.Context, request *sluicev1.Fi
 	if err != nil {
 		return nil, err
 	}
+	address := reachOf(ctx, s.broker).GRPCAddress(found.Broker)
+	if address == "" {
+		return nil, errcode.New(errcode.CoordinatorNotAvailable,
+			"the coordinator is broker %d, which has no EXTERNAL_GRPC listener; give every broker one", found.Broker.ID)
+	}
 	return &sluicev1.FindCoordinatorResponse{
-		Broker: int32(found.Broker.ID), Address: found.Broker.GRPCAddress,
+		Broker: int32(found.Broker.ID), Address: address,
 		Topic: found.Topic.Name, Partition: int32(found.Partition), LeaderEpoch: int32(found.Epoch),
 	}, nil
 }

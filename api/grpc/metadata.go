@@ -30,8 +30,11 @@ func (s *logService) Metadata(ctx context.Context, request *sluicev1.MetadataReq
 		Version:    uint64(image.Version()),
 		AnsweredBy: int32(s.broker.ID()),
 	}
+	reach := reachOf(ctx, s.broker)
 	for _, b := range image.Brokers() {
-		response.Brokers = append(response.Brokers, brokerMessage(b))
+		if reach.GRPCAddress(b) != "" {
+			response.Brokers = append(response.Brokers, brokerMessage(b, reach))
+		}
 	}
 	if request.GetAllTopics() {
 		for _, topic := range topicsByName(image) {
@@ -119,29 +122,21 @@ var brokerStates = map[metadata.BrokerState]sluicev1.BrokerState{
 	metadata.Fenced:   sluicev1.BrokerState_BROKER_STATE_FENCED,
 }
 
-func brokerMessage(b *metadata.Broker) *sluicev1.Broker {
+func brokerMessage(b *metadata.Broker, reach metadata.Reach) *sluicev1.Broker {
 	return &sluicev1.Broker{
 		Id:           int32(b.ID),
-		Address:      b.GRPCAddress,
+		Address:      reach.GRPCAddress(b),
 		Rack:         b.Rack,
 		State:        brokerStates[b.State],
-		KafkaAddress: b.KafkaAddress,
+		KafkaAddress: reach.KafkaAddress(b),
 		HttpAddress:  b.HTTPAddress,
 	}
 }
 
 func topicMessage(topic *metadata.Topic) *sluicev1.Topic {
 	partitions := make([]*sluicev1.Partition, len(topic.Partitions))
-	for i, p := range topic.Partitions {
-		partitions[i] = &sluicev1.Partition{
-			Partition:   int32(i),
-			Leader:      int32(p.Leader),
-			LeaderEpoch: int32(p.LeaderEpoch),
-			Replicas:    convert[int32](p.Replicas),
-			Isr:         convert[int32](p.ISR),
-			Eligible:    convert[int32](p.Eligible),
-			MinIsr:      int32(p.MinISR),
-		}
+	for i := range partitions {
+		partitions[i] = partitionMessage(topic, id.Partition(i))
 	}
 	var lanes []*sluicev1.Lane
 	for i, lane := range topic.Config.Lanes.Levels {
@@ -153,5 +148,19 @@ func topicMessage(topic *metadata.Topic) *sluicev1.Topic {
 		Id:              topic.ID.Bytes(),
 		Partitions:      partitions,
 		MaxMessageBytes: int32(topic.Config.MaxMessageBytes),
+	}
+}
+
+func partitionMessage(topic *metadata.Topic, number id.Partition) *sluicev1.Partition {
+	p := topic.Partitions[number]
+	return &sluicev1.Partition{
+		Partition:   int32(number),
+		Leader:      int32(p.Leader),
+		LeaderEpoch: int32(p.LeaderEpoch),
+		Replicas:    convert[int32](p.Replicas),
+		Isr:         convert[int32](p.ISR),
+		Eligible:    convert[int32](p.Eligible),
+		MinIsr:      int32(p.MinISR),
+		Move:        moveMessage(topic.Name, number, p.Move),
 	}
 }

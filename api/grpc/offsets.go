@@ -31,7 +31,7 @@ func (s *logService) ListOffsets(ctx context.Context, request *sluicev1.ListOffs
 		}
 		tp := partitionOf(query.GetTopicId(), query.GetPartition())
 		if found, err := s.offset(tp, query); err != nil {
-			results[i] = &sluicev1.OffsetResult{Error: partitionError(s.broker.Image(), tp, err)}
+			results[i] = &sluicev1.OffsetResult{Error: partitionError(s.broker.Image(), reachOf(ctx, s.broker), tp, err)}
 		} else {
 			results[i] = &sluicev1.OffsetResult{
 				Offset: int64(found.Offset), TimestampMs: int64(found.Timestamp), LeaderEpoch: int32(found.LeaderEpoch),

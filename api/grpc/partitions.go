@@ -46,14 +46,14 @@ func findPartition(topic *metadata.Topic, partition id.Partition) (*metadata.Par
 }
 
 // partitionError returns err, which is about tp, with a hint if it means that the leader is elsewhere.
-func partitionError(image *metadata.Image, tp id.TopicPartition, err error) *sluicev1.Error {
+func partitionError(image *metadata.Image, reach metadata.Reach, tp id.TopicPartition, err error) *sluicev1.Error {
 	e := wire.NewError(err)
 	if code := errcode.Of(err); code != errcode.NotLeaderOrFollower && code != errcode.FencedLeaderEpoch && code != errcode.LeaderEpochEnded {
 		return e
 	}
 	if _, p := image.Partition(tp); p != nil {
-		if leader := image.Broker(p.Leader); leader != nil {
-			e.Leader = &sluicev1.LeaderHint{Broker: int32(leader.ID), LeaderEpoch: int32(p.LeaderEpoch), Address: leader.GRPCAddress}
+		if leader := image.Broker(p.Leader); leader != nil && reach.GRPCAddress(leader) != "" {
+			e.Leader = &sluicev1.LeaderHint{Broker: int32(leader.ID), LeaderEpoch: int32(p.LeaderEpoch), Address: reach.GRPCAddress(leader)}
 		}
 	}
 	return e

@@ -13,6 +13,7 @@ import (
 	"github.com/sluicemq/sluice/coordinator/txn"
 	"github.com/sluicemq/sluice/errcode"
 	"github.com/sluicemq/sluice/internal/wire"
+	"github.com/sluicemq/sluice/metadata"
 	sluicev1 "github.com/sluicemq/sluice/proto/sluice/v1"
 )
 
@@ -42,6 +43,7 @@ func (s *logService) NewProducerID(ctx context.Context, _ *sluicev1.NewProducerI
 // handler's own sends the results, in the order in which the broker finishes them.
 type produceStream struct {
 	broker *broker.Broker
+	reach  metadata.Reach
 	stream grpc.ServerStream
 	// abandoned is closed when the caller has gone.
 	abandoned <-chan struct{}
@@ -72,7 +74,10 @@ type write struct {
 var writes sync.Pool
 
 func (s *logService) Produce(stream sluicev1.LogService_ProduceServer) error {
-	p := &produceStream{broker: s.broker, stream: stream, abandoned: callerGone(stream.Context()), wake: make(chan struct{}, 1)}
+	p := &produceStream{
+		broker: s.broker, reach: reachOf(stream.Context(), s.broker), stream: stream,
+		abandoned: callerGone(stream.Context()), wake: make(chan struct{}, 1),
+	}
 	p.room.L = &p.mu
 	defer p.close(context.Canceled)
 	defer context.AfterFunc(s.stopping, func() { p.close(s.errStopping()) })()
@@ -203,7 +208,7 @@ func (p *produceStream) send() error {
 
 func (p *produceStream) resultOf(w *write) *sluicev1.ProduceResult {
 	if outcome := &w.only[0]; outcome.Err != nil {
-		w.result.Error = partitionError(p.broker.Image(), outcome.Partition, outcome.Err)
+		w.result.Error = partitionError(p.broker.Image(), p.reach, outcome.Partition, outcome.Err)
 	} else {
 		w.result.BaseOffset = int64(outcome.Offset)
 		w.result.StartOffset = int64(outcome.LogStart)

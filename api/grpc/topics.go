@@ -53,7 +53,7 @@ func (s *adminService) ListTopics(context.Context, *sluicev1.ListTopicsRequest) 
 			count(counts, p)
 		}
 		response.Topics = append(response.Topics, &sluicev1.TopicSummary{
-			Name: topic.Name, Id: topic.ID.Bytes(), Replicas: int32(len(topic.Partitions[0].Replicas)), Partitions: counts,
+			Name: topic.Name, Id: topic.ID.Bytes(), Replicas: int32(len(topic.Partitions[0].Origin())), Partitions: counts,
 		})
 	}
 	return response, nil
@@ -62,6 +62,7 @@ func (s *adminService) ListTopics(context.Context, *sluicev1.ListTopicsRequest) 
 var settingSources = map[metadata.Source]sluicev1.SettingSource{
 	metadata.SourceDefault: sluicev1.SettingSource_SETTING_SOURCE_DEFAULT,
 	metadata.SourceBroker:  sluicev1.SettingSource_SETTING_SOURCE_BROKER,
+	metadata.SourceCluster: sluicev1.SettingSource_SETTING_SOURCE_CLUSTER,
 	metadata.SourceTopic:   sluicev1.SettingSource_SETTING_SOURCE_TOPIC,
 }
 
@@ -73,11 +74,13 @@ func (s *adminService) DescribeTopic(_ context.Context, request *sluicev1.Descri
 	}
 	response := &sluicev1.DescribeTopicResponse{Topic: topicMessage(topic)}
 	for _, setting := range image.DescribeSettings(topic) {
-		response.Settings = append(response.Settings, &sluicev1.Setting{
-			Name: setting.Name, Value: setting.Value, Source: settingSources[setting.Source], Doc: setting.Doc,
-		})
+		response.Settings = append(response.Settings, settingMessage(setting))
 	}
 	return response, nil
+}
+
+func settingMessage[C metadata.Config](s metadata.Value[C]) *sluicev1.Setting {
+	return &sluicev1.Setting{Name: s.Name, Value: s.Value, Source: settingSources[s.Source], Doc: s.Doc}
 }
 
 var settingOps = map[sluicev1.SettingOp]broker.SettingOp{
@@ -87,19 +90,28 @@ var settingOps = map[sluicev1.SettingOp]broker.SettingOp{
 	sluicev1.SettingOp_SETTING_OP_SUBTRACT: broker.Subtract,
 }
 
+func editsOf(messages []*sluicev1.SettingEdit) ([]broker.SettingEdit, error) {
+	var edits []broker.SettingEdit
+	for _, edit := range messages {
+		op, ok := settingOps[edit.GetOp()]
+		if !ok {
+			return nil, errcode.New(errcode.InvalidRequest, "the edit of %.80q has op %d, which this broker does not know", edit.GetName(), edit.GetOp())
+		}
+		edits = append(edits, broker.SettingEdit{Op: op, Key: edit.GetName(), Value: edit.GetValue()})
+	}
+	return edits, nil
+}
+
 func (s *adminService) AlterTopic(ctx context.Context, request *sluicev1.AlterTopicRequest) (*sluicev1.AlterTopicResponse, error) {
 	topic, err := findTopic(s.broker.Image(), request.GetTopic())
 	if err != nil {
 		return nil, err
 	}
-	change := broker.SettingsChange{Replace: request.GetReplace(), ValidateOnly: request.GetDryRun()}
-	for _, edit := range request.GetEdits() {
-		op, ok := settingOps[edit.GetOp()]
-		if !ok {
-			return nil, errcode.New(errcode.InvalidRequest, "the edit of %.80q has op %d, which this broker does not know", edit.GetName(), edit.GetOp())
-		}
-		change.Edits = append(change.Edits, broker.SettingEdit{Op: op, Key: edit.GetName(), Value: edit.GetValue()})
+	edits, err := editsOf(request.GetEdits())
+	if err != nil {
+		return nil, err
 	}
+	change := broker.SettingsChange{Replace: request.GetReplace(), ValidateOnly: request.GetDryRun(), Edits: edits}
 	if err := s.broker.ConfigureTopic(ctx, topic.ID, change); err != nil {
 		return nil, err
 	}
@@ -139,7 +151,7 @@ func (s *adminService) DeleteRecords(ctx context.Context, request *sluicev1.Dele
 	}
 	start, err := s.broker.DeleteRecords(ctx, tp, record.Offset(request.GetBeforeOffset()))
 	if err != nil {
-		return nil, wire.Status(partitionError(s.broker.Image(), tp, err))
+		return nil, wire.Status(partitionError(s.broker.Image(), reachOf(ctx, s.broker), tp, err))
 	}
 	return &sluicev1.DeleteRecordsResponse{StartOffset: int64(start)}, nil
 }

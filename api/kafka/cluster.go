@@ -27,7 +27,7 @@ func (c *conn) describeCluster(req *kmsg.DescribeClusterRequest) *kmsg.DescribeC
 	resp.ClusterID, resp.ControllerID = im.Cluster().String(), int32(c.controller(im))
 	for _, b := range im.Brokers() {
 		fenced := b.State == metadata.Fenced
-		if e, ok := endpointOf(b); ok && (!fenced || req.IncludeFencedBrokers) {
+		if e, ok := endpointOf(b, c.reach); ok && (!fenced || req.IncludeFencedBrokers) {
 			resp.Brokers = append(resp.Brokers, kmsg.DescribeClusterResponseBroker{
 				NodeID: int32(e.node), Host: e.host, Port: e.port, Rack: e.nullableRack(), IsFenced: fenced,
 			})

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/sluicemq/sluice/api/kafka/frame"
+	"github.com/sluicemq/sluice/metadata"
 )
 
 const (
@@ -26,6 +27,7 @@ const (
 type conn struct {
 	*Server
 	socket net.Conn
+	reach  metadata.Reach
 	in     *frame.Reader
 	out    *frame.Writer
 	// clientID is that of the last request that kmsg decoded.
@@ -59,6 +61,7 @@ func (c *conn) serveRequests() (err error) {
 			c.out.Abort(err) // the request's place in the order of replies may never be filled
 		}
 	}()
+	c.reach = c.broker.ReachOf(c.socket.LocalAddr())
 	select {
 	case <-c.broker.Ready():
 	case <-c.ctx.Done():

@@ -33,11 +33,11 @@ func (c *conn) findCoordinator(req *kmsg.FindCoordinatorRequest) *kmsg.FindCoord
 
 func (c *conn) coordinatorOf(ctx context.Context, kind broker.CoordinatorKind, key string) kmsg.FindCoordinatorResponseCoordinator {
 	found, err := c.broker.FindCoordinator(ctx, kind, key)
-	if at, ok := endpointOf(found.Broker); ok {
+	if at, ok := endpointOf(found.Broker, c.reach); ok {
 		return kmsg.FindCoordinatorResponseCoordinator{Key: key, NodeID: int32(at.node), Host: at.host, Port: at.port}
 	}
 	if err == nil {
-		err = errcode.New(errcode.CoordinatorNotAvailable, "broker %d has no Kafka listener", found.Broker.ID)
+		err = errcode.New(errcode.CoordinatorNotAvailable, "broker %d has no Kafka listener of the kind that this client came by", found.Broker.ID)
 	}
 	code, message := outcome(err)
 	return kmsg.FindCoordinatorResponseCoordinator{Key: key, NodeID: int32(id.NoNode), Port: -1, ErrorCode: code, ErrorMessage: message}

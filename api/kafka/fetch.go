@@ -87,7 +87,7 @@ func (c *conn) fetch(r request) error {
 	if !f.incremental {
 		c.gather(f)
 	}
-	f.encode(c.broker.Image())
+	f.encode(c.broker.Image(), c.reach)
 	f.unsent = f.output
 	return c.out.Write(&f.unsent)
 }

@@ -118,8 +118,8 @@ func (f *fetch) skipUnused(d *decoder) {
 }
 
 // encode lays the reply out in f.output: the fields, with each partition's batches spliced in where they lie.
-func (f *fetch) encode(im *metadata.Image) {
-	var hints leaderHints
+func (f *fetch) encode(im *metadata.Image, reach metadata.Reach) {
+	hints := leaderHints{reach: reach}
 	if f.version >= fetchHints {
 		hints.image = im
 	}

@@ -65,12 +65,12 @@ type endpoint struct {
 	rack string
 }
 
-// endpointOf reports false for a broker that is unknown or has no Kafka listener.
-func endpointOf(b *metadata.Broker) (endpoint, bool) {
+// endpointOf reports false for a broker that is unknown or has no Kafka listener for such a client.
+func endpointOf(b *metadata.Broker, reach metadata.Reach) (endpoint, bool) {
 	if b == nil {
 		return endpoint{}, false
 	}
-	host, service, _ := net.SplitHostPort(b.KafkaAddress)
+	host, service, _ := net.SplitHostPort(reach.KafkaAddress(b))
 	port, err := strconv.ParseUint(service, 10, 16)
 	return endpoint{node: b.ID, host: host, port: int32(port), rack: b.Rack}, err == nil
 }
@@ -80,6 +80,7 @@ func (e endpoint) nullableRack() *string { return nullable(e.rack) }
 // leaderHints tells a client where partitions have moved, so that it need not ask for metadata first (KIP-951).
 type leaderHints struct {
 	image     *metadata.Image // nil if the reply's version has no hints
+	reach     metadata.Reach
 	endpoints []endpoint
 }
 
@@ -97,7 +98,7 @@ func (h *leaderHints) find(tp id.TopicPartition, code errcode.Code) (leaderHint,
 	if p == nil {
 		return leaderHint{}, false
 	}
-	leader, ok := endpointOf(h.image.Broker(p.Leader))
+	leader, ok := endpointOf(h.image.Broker(p.Leader), h.reach)
 	if ok && !slices.Contains(h.endpoints, leader) {
 		h.endpoints = append(h.endpoints, leader)
 	}

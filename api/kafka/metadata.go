@@ -67,7 +67,7 @@ func (c *conn) metadata(req *kmsg.MetadataRequest) *kmsg.MetadataResponse {
 	resp := kmsg.NewPtrMetadataResponse()
 	resp.ClusterID, resp.ControllerID = new(im.Cluster().String()), int32(c.controller(im))
 	for _, b := range im.Brokers() {
-		if e, ok := endpointOf(b); ok && b.State != metadata.Fenced {
+		if e, ok := endpointOf(b, c.reach); ok && b.State != metadata.Fenced {
 			resp.Brokers = append(resp.Brokers,
 				kmsg.MetadataResponseBroker{NodeID: int32(e.node), Host: e.host, Port: e.port, Rack: e.nullableRack()})
 		}
@@ -84,7 +84,7 @@ func (c *conn) metadata(req *kmsg.MetadataRequest) *kmsg.MetadataResponse {
 		if t, err := ref.find(im); err != nil {
 			resp.Topics = append(resp.Topics, missingTopic(ref, failures[ref]))
 		} else {
-			resp.Topics = append(resp.Topics, describeTopic(im, t, req.IncludeTopicAuthorizedOperations))
+			resp.Topics = append(resp.Topics, describeTopic(im, c.reach, t, req.IncludeTopicAuthorizedOperations))
 		}
 	}
 	return resp
@@ -96,7 +96,7 @@ func (c *conn) controller(im *metadata.Image) id.Node {
 	candidates := append([]*metadata.Broker{im.Broker(c.broker.ID())}, im.Brokers()...)
 	for _, state := range []metadata.BrokerState{metadata.Active, metadata.Draining} {
 		for _, b := range candidates {
-			if _, ok := endpointOf(b); ok && b.State == state {
+			if _, ok := endpointOf(b, c.reach); ok && b.State == state && b.Standing != metadata.Removed {
 				return b.ID
 			}
 		}
@@ -145,7 +145,7 @@ func missingTopic(ref topicRef, creation error) kmsg.MetadataResponseTopic {
 	return topic
 }
 
-func describeTopic(im *metadata.Image, t *metadata.Topic, withOperations bool) kmsg.MetadataResponseTopic {
+func describeTopic(im *metadata.Image, reach metadata.Reach, t *metadata.Topic, withOperations bool) kmsg.MetadataResponseTopic {
 	topic := kmsg.NewMetadataResponseTopic()
 	topic.Topic, topic.TopicID, topic.IsInternal = &t.Name, t.ID, t.Internal()
 	if withOperations {
@@ -163,7 +163,7 @@ func describeTopic(im *metadata.Image, t *metadata.Topic, withOperations bool) k
 		}
 		if b := im.Broker(p.Leader); b == nil {
 			out.ErrorCode = int16(errcode.LeaderNotAvailable)
-		} else if b.KafkaAddress == "" {
+		} else if reach.KafkaAddress(b) == "" {
 			out.Leader, out.ErrorCode = int32(id.NoNode), int16(errcode.ListenerNotFound)
 		}
 	}

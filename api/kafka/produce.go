@@ -141,7 +141,7 @@ func holdsZstd(batches []byte) bool {
 func (p *produce) finish() {
 	p.reply = p.reply[:0]
 	if p.Acks != broker.AcksNone {
-		p.encode(p.conn.broker.Image())
+		p.encode(p.conn.broker.Image(), p.conn.reach)
 	} else if err := p.firstFailure(); err != nil {
 		// Closing is the only way to tell this producer, which then asks for metadata again.
 		p.conn.hangUp(fmt.Errorf("a write with acks=0 failed: %w", err))
@@ -159,8 +159,8 @@ func (p *produce) firstFailure() error {
 	return nil
 }
 
-func (p *produce) encode(im *metadata.Image) {
-	var hints leaderHints
+func (p *produce) encode(im *metadata.Image, reach metadata.Reach) {
+	hints := leaderHints{reach: reach}
 	if p.version >= produceHints {
 		hints.image = im
 	}

@@ -91,7 +91,7 @@ func TestProduceIsReadAndAnsweredInEveryVersion(t *testing.T) {
 
 		p.Writes[0].Offset, p.Writes[0].AppendTime, p.Writes[0].LogStart = 10, 20, 5
 		p.Writes[1].Err = errcode.New(errcode.LeaderEpochEnded, "moved")
-		p.encode(im)
+		p.encode(im, metadata.Internal)
 
 		partition := func(n int32, code errcode.Code, message *string) kmsg.ProduceResponseTopicPartition {
 			p := kmsg.NewProduceResponseTopicPartition()
@@ -123,7 +123,7 @@ func TestProduceAllocatesNothing(t *testing.T) {
 	equal(t, "allocations", testing.AllocsPerRun(10, func() {
 		p.topics, p.Writes = p.topics[:0], p.Writes[:0]
 		must(t, p.decode(r, im))
-		p.encode(im)
+		p.encode(im, metadata.Internal)
 	}), 0)
 }
 
@@ -141,7 +141,7 @@ func TestProduceReplyIsNotInflatedByItsMessages(t *testing.T) {
 	req, p := testProduce(9, nil), new(produce)
 	req.Topics[1].Topic, req.Topics[1].Partitions = strings.Repeat("x", 249), make([]kmsg.ProduceRequestTopicPartition, 10_000)
 	must(t, p.decode(opened(t, req), im))
-	if p.encode(im); len(p.reply) > maxExplainedReply+40*len(p.Writes) {
+	if p.encode(im, metadata.Internal); len(p.reply) > maxExplainedReply+40*len(p.Writes) {
 		t.Fatalf("the reply has %d bytes", len(p.reply))
 	}
 }
@@ -185,7 +185,7 @@ func TestFetchIsReadAndAnsweredInEveryVersion(t *testing.T) {
 		read.addAborted([]broker.AbortedTxn{{Producer: 7, First: 44}})
 		read.addAborted([]broker.AbortedTxn{{Producer: 9, First: 30}, {Producer: 7, First: 44}})
 		f.parts[1].err, f.parts[2].diverged = errcode.FencedLeaderEpoch, version >= 12
-		f.encode(im)
+		f.encode(im, metadata.Internal)
 		equal(t, "the batches are sent from where they lie", &f.output[1][0] == &read.batches[0].Data[0], true)
 
 		parts := make([]kmsg.FetchResponseTopicPartition, 3)
@@ -258,12 +258,12 @@ func answerBlindly(key kmsg.Key, r request, im *metadata.Image) []byte {
 	switch key {
 	case kmsg.Produce:
 		if p := new(produce); p.decode(r, im) == nil {
-			p.encode(im)
+			p.encode(im, metadata.Internal)
 			return p.reply
 		}
 	case kmsg.Fetch:
 		if f := new(fetch); f.decode(r, im) == nil {
-			f.encode(im)
+			f.encode(im, metadata.Internal)
 			return bytes.Join(f.output, nil)
 		}
 	default:

@@ -21,23 +21,37 @@ const (
 // CheckRegistration returns the reason why a broker cannot register, whoever else runs under its id.
 func CheckRegistration(image *metadata.Image, r *clusterv1.Register) error {
 	node, timeout := id.Node(r.GetNode()), r.GetSessionTimeoutMs()
-	longest := max(len(r.GetPeerAddress()), len(r.GetGrpcAddress()), len(r.GetKafkaAddress()), len(r.GetHttpAddress()), len(r.GetRack()))
+	support := metadata.SupportOf(r.GetSupport())
+	longest := max(len(r.GetPeerAddress()), len(r.GetGrpcAddress()), len(r.GetKafkaAddress()), len(r.GetHttpAddress()), len(r.GetRack()),
+		len(r.GetExternalGrpcAddress()), len(r.GetExternalKafkaAddress()))
 	switch cluster := id.FromBytes[id.Cluster](r.GetClusterId()); {
 	case node < 0 || id.FromBytes[id.Disk](r.GetDiskId()).IsZero() || id.FromBytes[id.Process](r.GetProcessId()).IsZero():
 		return errcode.New(errcode.InvalidRequest, "a registration needs a node id from 0 up, a disk id and a process id")
 	case !cluster.IsZero() && cluster != image.Cluster():
-		return errcode.New(errcode.InconsistentClusterID,
-			"the data folder of broker %d belongs to cluster %s, but the controllers run cluster %s; check the seeds, and the data folders of both",
+		code := errcode.InconsistentClusterID
+		if r.GetImageVersion() > 0 {
+			code = errcode.NotController // it must go on running: its image may be the only copy of the metadata
+		}
+		return errcode.New(code,
+			"the data folder of broker %d belongs to cluster %s, but the controllers run cluster %s; check the seeds, and the data folders of both. "+
+				`If the controllers have lost their data, see "Recover a lost quorum" in docs/operations.md`,
 			node, cluster, image.Cluster())
+	case checkLineage(image, r) != nil:
+		return checkLineage(image, r)
 	case id.ImageVersion(r.GetImageVersion()) > image.Version():
-		return errcode.New(errcode.NotController, "broker %d has metadata version %d, and this controller only %d", node, r.GetImageVersion(), image.Version())
+		return errcode.New(errcode.NotController, "broker %d has the metadata up to entry %d, and this controller only up to %d", node, r.GetImageVersion(), image.Version())
+	case !support.Has(image.Level()):
+		return support.Check(image.Level())
+	case len(support.Release) > maxLabel:
+		return errcode.New(errcode.InvalidRequest, "the name of the release of broker %d has %d bytes; the limit is %d", node, len(support.Release), maxLabel)
 	case timeout < MinSessionTimeout.Milliseconds() || timeout > MaxSessionTimeout.Milliseconds():
 		return errcode.New(errcode.InvalidConfig, "broker.session.timeout.ms is %d; it must be from %d to %d",
 			timeout, MinSessionTimeout.Milliseconds(), MaxSessionTimeout.Milliseconds())
 	case longest > maxLabel:
 		return errcode.New(errcode.InvalidConfig, "an address or the rack of broker %d has %d bytes; the limit is %d", node, longest, maxLabel)
-	case image.Broker(node) == nil && len(image.Brokers()) >= metadata.MaxBrokers:
-		return errcode.New(errcode.PolicyViolation, "the cluster already has %d brokers, which is the limit", metadata.MaxBrokers)
+	}
+	if err := checkRoom(image, node, id.FromBytes[id.Disk](r.GetDiskId())); err != nil {
+		return err
 	}
 	return metadata.CheckTopicSettings(r.GetTopicDefaults())
 }
@@ -53,7 +67,8 @@ func (d *Draft) Register(r *clusterv1.Register) id.BrokerEpoch {
 		return was.Epoch
 	}
 
-	for _, other := range d.edit.Brokers() {
+	b.Standing = standingOf(was, b.Disk)
+	for _, other := range d.edit.Registrations() {
 		b.Epoch = max(b.Epoch, other.Epoch)
 	}
 	b.Epoch++
@@ -73,6 +88,9 @@ func (d *Draft) Register(r *clusterv1.Register) id.BrokerEpoch {
 	d.edit.PutBroker(b)
 	reason := fmt.Sprintf("broker %d registered %s", b.ID, how)
 	d.notef("%s, in epoch %d", reason, b.Epoch)
+	if b.Standing == metadata.Removed {
+		d.notef(`broker %d was decommissioned, and gets no replicas until "sluice broker recommission %[1]d"`, b.ID)
+	}
 
 	d.settleBroker(b.ID, reason, func(r *revision) {
 		// What it appended as leader under the old epoch may be gone, and must not be written anew in that epoch.
@@ -101,6 +119,10 @@ func brokerOf(r *clusterv1.Register) metadata.Broker {
 		Process:        id.FromBytes[id.Process](r.GetProcessId()),
 		SessionTimeout: time.Duration(r.GetSessionTimeoutMs()) * time.Millisecond,
 		TopicDefaults:  r.GetTopicDefaults(),
+		Support:        metadata.SupportOf(r.GetSupport()),
+
+		ExternalGRPCAddress:  r.GetExternalGrpcAddress(),
+		ExternalKafkaAddress: r.GetExternalKafkaAddress(),
 	}
 	if r.GetDrain() != clusterv1.DrainReason_DRAIN_REASON_UNSPECIFIED {
 		b.State = metadata.Draining

@@ -26,7 +26,10 @@ type ports struct {
 // bind binds all of the node's listeners, or none.
 func bind(settings *config.Node, hooks *faults.Hooks, logger *slog.Logger) (*ports, error) {
 	p := &ports{sockets: map[config.Listener]net.Listener{}, bound: config.Addresses{}, advertised: config.Addresses{}}
-	for _, name := range config.ListenersOf(settings.Role) {
+	for _, name := range config.PossibleListeners(settings.Role) {
+		if settings.Listeners[name] == "" {
+			continue
+		}
 		addr, err := p.listen(name, settings, hooks, logger)
 		if err == nil {
 			p.bound[name] = addr.String()
@@ -83,6 +86,16 @@ func (p *ports) local(name config.Listener) string {
 	return p.bound[name]
 }
 
+// external returns where the external listeners are bound.
+func (p *ports) external() (bound []*net.TCPAddr) {
+	for _, name := range []config.Listener{config.ExternalGRPC, config.ExternalKafka} {
+		if address, err := netip.ParseAddrPort(p.bound[name]); err == nil {
+			bound = append(bound, net.TCPAddrFromAddrPort(address))
+		}
+	}
+	return bound
+}
+
 // exposed returns the listeners that other machines may reach.
 func (p *ports) exposed() config.Addresses {
 	exposed := config.Addresses{}
@@ -113,7 +126,11 @@ type doors struct {
 	servers sync.WaitGroup
 }
 
+// open serves on a listener, if the node has it.
 func (d *doors) open(name config.Listener, serve func(net.Listener) error) {
+	if d.ports.sockets[name] == nil {
+		return
+	}
 	d.servers.Go(func() {
 		if err := serve(d.ports.sockets[name]); err != nil {
 			d.fail(fmt.Errorf("%w: %s: %w", errDoorFailed, name, err))
