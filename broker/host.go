@@ -1,6 +1,8 @@
 package broker
 
 import (
+	"context"
+	"net"
 	"sync"
 	"time"
 
@@ -20,14 +22,19 @@ func (b *Broker) newLink() *link.Link {
 	register := &clusterv1.Register{
 		Node: int32(c.Node), DiskId: c.Dir.Disk().Bytes(), ProcessId: b.process.Bytes(), CleanEpoch: int64(b.store.CleanEpoch()),
 		PeerAddress: c.PeerAddress, GrpcAddress: c.GRPCAddress, KafkaAddress: c.KafkaAddress, HttpAddress: c.HTTPAddress,
-		Rack: c.Rack, TopicDefaults: c.TopicDefaults, SessionTimeoutMs: c.SessionTimeout.Milliseconds(),
+		ExternalGrpcAddress: c.ExternalGRPCAddress, ExternalKafkaAddress: c.ExternalKafkaAddress,
+		Rack: c.Rack, TopicDefaults: c.TopicDefaults, SessionTimeoutMs: c.SessionTimeout.Milliseconds(), Support: c.Support.Message(),
 	}
+	register.Recovery = uint64(c.Dir.Recovery())
 	if cluster := c.Dir.Cluster(); !cluster.IsZero() {
 		register.ClusterId = cluster.Bytes()
 	}
 	return link.New(link.Config{
-		Register: register, Host: host{b.replicas, b},
-		Controllers: c.Gossip.Controllers, Dial: b.dialler(peer.Control), Logger: c.Logger,
+		Register: register, Host: host{b.replicas, b}, Holdings: b.holdings,
+		Controllers: c.Gossip.Controllers, Logger: c.Logger,
+		Dial: func(ctx context.Context, address string) (net.Conn, error) {
+			return c.Network.Dial(ctx, peer.Control, address) // any controller will do, or name a better one
+		},
 	})
 }
 
@@ -52,6 +59,9 @@ func (h host) Hear(news link.News) error {
 	if !news.Joined.IsZero() {
 		// Only the first call writes, and no replica exists before it.
 		if err := h.b.config.Dir.SetCluster(news.Joined); err != nil {
+			return err
+		}
+		if err := h.b.config.Dir.SetRecovery(news.Recovery); err != nil {
 			return err
 		}
 		h.RepeatRequests()

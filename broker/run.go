@@ -153,9 +153,9 @@ func (b *Broker) tickReplicas(ctx context.Context) {
 	}
 }
 
-func (b *Broker) dialler(protocol peer.Protocol) func(context.Context, string) (net.Conn, error) {
-	return func(ctx context.Context, address string) (net.Conn, error) {
-		return b.config.Network.Dial(ctx, protocol, address)
+func (b *Broker) dialler(protocol peer.Protocol) func(context.Context, id.Node, string) (net.Conn, error) {
+	return func(ctx context.Context, node id.Node, address string) (net.Conn, error) {
+		return b.config.Network.DialNode(ctx, protocol, node, address)
 	}
 }
 

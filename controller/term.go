@@ -115,7 +115,7 @@ func (t *term) step(ctx context.Context, event active.Event) time.Time {
 	}
 	for _, probe := range actions.Probes {
 		t.tasks.Go(func() {
-			t.post(envelope{event: active.Probed{Probe: probe, Refused: t.network.Refuses(ctx, probe.Address)}})
+			t.post(envelope{event: active.Probed{Probe: probe, Refused: t.network.Refuses(ctx, probe.Node, probe.Address)}})
 		})
 	}
 	if actions.Log != nil {

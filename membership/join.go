@@ -61,7 +61,7 @@ func (g *Gossip) callSeed(ctx context.Context, seed string) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, exchangeTimeout)
 	defer cancel()
-	addresses, err := net.DefaultResolver.LookupHost(ctx, host)
+	addresses, err := g.transport.network.Resolver().LookupHost(ctx, host)
 	if err != nil {
 		return err
 	}

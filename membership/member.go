@@ -3,6 +3,7 @@ package membership
 import (
 	"encoding/json"
 	"fmt"
+	"strconv"
 	"strings"
 
 	"github.com/sluicemq/sluice/internal/id"
@@ -36,6 +37,16 @@ func nameOf(node id.Node, address string) string { return fmt.Sprintf("%d@%s", n
 func addressIn(name string) string {
 	_, address, _ := strings.Cut(name, "@")
 	return address
+}
+
+// nodeIn returns [id.NoNode] for the name of a seed, which may be any node.
+func nodeIn(name string) id.Node {
+	digits, _, _ := strings.Cut(name, "@")
+	node, err := strconv.ParseInt(digits, 10, 32)
+	if err != nil {
+		return id.NoNode
+	}
+	return id.Node(node)
 }
 
 const cardVersion = 1

@@ -29,22 +29,21 @@ func (t *transport) WriteToAddress(packet []byte, to memberlist.Address) (time.T
 	}
 	frame := binary.BigEndian.AppendUint16(make([]byte, 0, 2+len(packet)), uint16(len(packet)))
 	frame = append(frame, packet...)
-	address := addressIn(to.Name)
 
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.life.Err() != nil {
 		return time.Time{}, net.ErrClosed
 	}
-	queue := t.queues[address]
+	queue := t.queues[to.Name]
 	if queue == nil {
 		queue = make(chan []byte, queueLength)
-		t.queues[address] = queue
+		t.queues[to.Name] = queue
 		t.tasks.Go(func() {
-			t.sendPackets(address, queue)
+			t.sendPackets(to.Name, queue)
 			t.mu.Lock()
 			defer t.mu.Unlock()
-			delete(t.queues, address)
+			delete(t.queues, to.Name)
 		})
 	}
 	select {
@@ -55,8 +54,8 @@ func (t *transport) WriteToAddress(packet []byte, to memberlist.Address) (time.T
 }
 
 // sendPackets feeds one connection until it fails or has served its time. What is left in the queue is lost.
-func (t *transport) sendPackets(address string, queue <-chan []byte) {
-	conn, err := t.dial(address, kindPackets, exchangeTimeout)
+func (t *transport) sendPackets(name string, queue <-chan []byte) {
+	conn, err := t.dial(name, kindPackets, exchangeTimeout)
 	if err != nil {
 		return
 	}

@@ -43,7 +43,7 @@ type transport struct {
 	tasks    sync.WaitGroup
 
 	mu       sync.Mutex
-	queues   map[string]chan []byte // by peer address
+	queues   map[string]chan []byte // by member name
 	failures map[string]error       // by peer address
 }
 
@@ -72,7 +72,7 @@ func (t *transport) DialTimeout(string, time.Duration) (net.Conn, error) { retur
 
 func (t *transport) DialAddressTimeout(to memberlist.Address, timeout time.Duration) (net.Conn, error) {
 	address := addressIn(to.Name)
-	conn, err := t.dial(address, kindStream, timeout)
+	conn, err := t.dial(to.Name, kindStream, timeout)
 
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -99,10 +99,10 @@ func (t *transport) Shutdown() error {
 	return err
 }
 
-func (t *transport) dial(address string, kind byte, timeout time.Duration) (net.Conn, error) {
+func (t *transport) dial(name string, kind byte, timeout time.Duration) (net.Conn, error) {
 	ctx, cancel := context.WithTimeout(t.life, timeout)
 	defer cancel()
-	conn, err := t.network.Dial(ctx, peer.Gossip, address)
+	conn, err := t.network.DialNode(ctx, peer.Gossip, nodeIn(name), addressIn(name))
 	if err != nil {
 		return nil, err
 	}

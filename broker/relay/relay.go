@@ -41,7 +41,7 @@ type Config struct {
 	Node    id.Node
 	Service *txn.Service
 	Image   func() *metadata.Image
-	Dial    func(ctx context.Context, address string) (net.Conn, error)
+	Dial    func(ctx context.Context, node id.Node, address string) (net.Conn, error)
 	Logger  *slog.Logger
 }
 
@@ -127,7 +127,7 @@ func (r *Relay) addressOf(node id.Node) string {
 
 func (r *Relay) dial(ctx context.Context, node id.Node, address string) (net.Conn, error) {
 	if node != r.config.Node {
-		return r.config.Dial(ctx, address)
+		return r.config.Dial(ctx, node, address)
 	}
 	near, far := net.Pipe()
 	r.workers.Go(func() { r.serve(ctx, far) })

@@ -7,6 +7,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"github.com/sluicemq/sluice/internal/id"
 	clusterv1 "github.com/sluicemq/sluice/proto/cluster/v1"
 )
 
@@ -16,11 +17,15 @@ import (
 // suspectAfter is a silence of several heartbeats, after which a follower looks at its leader's port.
 const suspectAfter = electionTimeout / 3
 
-// isFavourite reports whether most controllers are up, none has a leader, and this one has the longest log.
+// isFavourite reports whether most voters are up, none has a leader, and this one has the longest log.
 func (m *Member) isFavourite(standings []*clusterv1.Standing) bool {
+	voters := m.voters()
+	standings = slices.DeleteFunc(standings, func(s *clusterv1.Standing) bool { return !slices.Contains(voters, identityOf(s).serverID()) })
+	if len(standings) <= len(voters)/2 {
+		return false
+	}
 	best := slices.MaxFunc(standings, func(a, b *clusterv1.Standing) int { return cmp.Compare(a.GetLastIndex(), b.GetLastIndex()) })
-	return len(standings) > m.config.Size/2 && identityOf(best) == m.self &&
-		!slices.ContainsFunc(standings, (*clusterv1.Standing).GetKnowsLeader)
+	return identityOf(best) == m.self && !slices.ContainsFunc(standings, (*clusterv1.Standing).GetKnowsLeader)
 }
 
 // standForElection saves a follower that has heard from no leader the wait for its timer. Raft has no call for
@@ -35,10 +40,10 @@ func (m *Member) standForElection() {
 
 // outliveLeader starts an election if the leader's port refuses, and most controllers have found the same.
 // hungUp is when a connection from another controller last ended.
-func (m *Member) outliveLeader(address string, hungUp time.Time) {
+func (m *Member) outliveLeader(leader id.Node, address string, hungUp time.Time) {
 	heard := m.raft.LastContact()
 	suspect := heard.Before(hungUp) || time.Since(heard) > suspectAfter
-	m.orphaned.Store(suspect && m.config.Network.Refuses(m.life, address))
+	m.orphaned.Store(suspect && m.config.Network.Refuses(m.life, leader, address))
 	if !m.orphaned.Load() || !m.isVoter() || !m.isFavourite(m.survey()) {
 		return
 	}
@@ -49,6 +54,13 @@ func (m *Member) outliveLeader(address string, hungUp time.Time) {
 	}
 }
 
-func (m *Member) isVoter() bool {
-	return slices.ContainsFunc(m.servers(), func(s raft.Server) bool { return s.ID == m.self.serverID() && s.Suffrage == raft.Voter })
+func (m *Member) isVoter() bool { return slices.Contains(m.voters(), m.self.serverID()) }
+
+func (m *Member) voters() (voters []raft.ServerID) {
+	for _, server := range m.servers() {
+		if server.Suffrage == raft.Voter {
+			voters = append(voters, server.ID)
+		}
+	}
+	return voters
 }

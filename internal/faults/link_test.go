@@ -115,7 +115,7 @@ func TestADialAcrossACutHangsEvenIfNothingListens(t *testing.T) {
 			t.Errorf("with %+v a dial gave %v", flows, err)
 		}
 		cancel()
-		if p.one.Refuses(t.Context(), address) {
+		if p.one.Refuses(t.Context(), 2, address) {
 			t.Errorf("with %+v the port is seen to refuse", flows)
 		}
 	}

@@ -7,6 +7,8 @@ import (
 	"net"
 	"syscall"
 	"time"
+
+	"github.com/sluicemq/sluice/internal/id"
 )
 
 const (
@@ -19,11 +21,21 @@ const (
 // Dial connects to the node at address (host:port), resolving the host anew. It returns once that node has
 // agreed to speak the protocol, which takes one round trip more than TCP does.
 func (n *Network) Dial(ctx context.Context, protocol Protocol, address string) (net.Conn, error) {
+	return n.DialNode(ctx, protocol, id.NoNode, address)
+}
+
+// DialNode is like [Network.Dial], but fails if another node answers than the one wanted, unless that is
+// [id.NoNode]. A stale name may lead to an address that has passed to a neighbour.
+func (n *Network) DialNode(ctx context.Context, protocol Protocol, wanted id.Node, address string) (net.Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
 	defer cancel()
 	conn, answer, err := n.greet(ctx, protocol, address)
 	if err != nil {
 		return nil, err
+	}
+	if wanted != id.NoNode && answer.node != wanted {
+		_ = conn.Close()
+		return nil, fmt.Errorf("%s leads to node %d, not %d", address, answer.node, wanted)
 	}
 	if answer.protocol != protocol {
 		_ = conn.Close()
@@ -32,11 +44,15 @@ func (n *Network) Dial(ctx context.Context, protocol Protocol, address string) (
 	return n.established(conn, answer), nil
 }
 
-// Refuses reports whether nothing listens at address, which shows that the process that did has ended.
-// Silence and every other failure give false.
-func (n *Network) Refuses(ctx context.Context, address string) bool {
+// Refuses reports whether nothing listens at a node's address, which shows that its process has ended.
+// Silence, a name that may be stale, and every other failure give false.
+func (n *Network) Refuses(ctx context.Context, node id.Node, address string) bool {
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
+	address, sure := n.pin(ctx, node, address)
+	if !sure {
+		return false
+	}
 	// A dying process may close its streams before its port, which then accepts us and resets. So only an
 	// answer or a refusal settles the question.
 	for range probeTries {
@@ -59,7 +75,7 @@ func (n *Network) greet(ctx context.Context, protocol Protocol, address string) 
 			return nil, preamble{}, fmt.Errorf("dial tcp %s: %w", address, err)
 		}
 	}
-	conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
+	conn, err := (&net.Dialer{Resolver: n.config.Resolver}).DialContext(ctx, "tcp", address)
 	if err != nil {
 		return nil, preamble{}, err
 	}

@@ -35,6 +35,8 @@ type Config struct {
 	ClusterName string
 	// Address is the host:port to bind.
 	Address string
+	// Resolver may be nil, for the system's.
+	Resolver *net.Resolver
 	// Logger may be nil.
 	Logger *slog.Logger
 	// Intercept, if set, is given each connection, dialled or accepted, once both ends are known. What it
@@ -57,6 +59,8 @@ type Network struct {
 	life   context.Context // ends with Close
 	end    context.CancelFunc
 	tasks  sync.WaitGroup
+
+	origins origins
 
 	mu        sync.Mutex
 	listeners map[Protocol]*listener
@@ -89,6 +93,9 @@ func (n *Network) Node() id.Node { return n.config.Node }
 
 // ClusterName is the name that this node's peers must share.
 func (n *Network) ClusterName() string { return n.config.ClusterName }
+
+// Resolver resolves the names of this node's peers.
+func (n *Network) Resolver() *net.Resolver { return n.config.Resolver }
 
 // Close frees the port and ends every listener. Connections that were handed out stay with their users.
 func (n *Network) Close() error {
@@ -140,6 +147,7 @@ func (n *Network) admit(conn net.Conn) error {
 		}
 		answer := n.preamble(noProtocol)
 		if answer.agrees(caller) == nil && caller.protocol != noProtocol {
+			n.origins.note(caller.node, conn.RemoteAddr())
 			if target = n.awaitListener(ctx, caller.protocol); target != nil {
 				answer.protocol = caller.protocol
 			}

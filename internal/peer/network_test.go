@@ -105,17 +105,17 @@ func TestOnlyAClosedPortRefuses(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer silent.Close()
-	if a.Refuses(t.Context(), b.Addr().String()) || a.Refuses(t.Context(), silent.Addr().String()) {
+	if a.Refuses(t.Context(), b.Node(), b.Addr().String()) || a.Refuses(t.Context(), b.Node(), silent.Addr().String()) {
 		t.Error("a port that listens was taken for closed")
 	}
 
 	ended, cancel := context.WithCancel(t.Context())
 	cancel()
 	_ = b.Close()
-	if a.Refuses(ended, b.Addr().String()) {
+	if a.Refuses(ended, b.Node(), b.Addr().String()) {
 		t.Error("a probe that was never made found the port closed")
 	}
-	if !a.Refuses(t.Context(), b.Addr().String()) {
+	if !a.Refuses(t.Context(), b.Node(), b.Addr().String()) {
 		t.Error("a closed port was not seen to refuse")
 	}
 }

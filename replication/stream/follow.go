@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/sluicemq/sluice/internal/id"
 	clusterv1 "github.com/sluicemq/sluice/proto/cluster/v1"
 	"github.com/sluicemq/sluice/replication"
 )
@@ -17,7 +18,7 @@ const shortestPause, longestPause = 10 * time.Millisecond, 500 * time.Millisecon
 // Follower keeps the streams to a broker's leaders open.
 type Follower struct {
 	// Dial connects to a leader's peer address.
-	Dial func(ctx context.Context, address string) (net.Conn, error)
+	Dial func(ctx context.Context, leader id.Node, address string) (net.Conn, error)
 	// Silence is how long a leader may say nothing, or take to answer a dial, before it is dialled again.
 	Silence time.Duration
 	Logger  *slog.Logger
@@ -50,7 +51,7 @@ func (c Follower) Follow(ctx context.Context, f *replication.Fetcher) {
 
 func (c Follower) fetch(ctx context.Context, address string, f *replication.Fetcher) error {
 	dialCtx, cancel := context.WithTimeout(ctx, c.Silence)
-	conn, err := c.Dial(dialCtx, address)
+	conn, err := c.Dial(dialCtx, f.Leader(), address)
 	cancel()
 	if err != nil {
 		return err

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sluicemq/sluice/internal/id"
 	"github.com/sluicemq/sluice/internal/vfs"
 	"github.com/sluicemq/sluice/metadata/metadatatest"
 	clusterv1 "github.com/sluicemq/sluice/proto/cluster/v1"
@@ -31,7 +32,7 @@ func TestFollowerGivesUpALeaderThatStopsReading(t *testing.T) {
 	near, far := net.Pipe()
 	defer far.Close()
 	go func() { _ = (&writer{conn: far}).frame(&clusterv1.FetchResponse{Ping: 1}, nil) }()
-	follower := Follower{Dial: func(context.Context, string) (net.Conn, error) { return near, nil }, Silence: 100 * time.Millisecond}
+	follower := Follower{Dial: func(context.Context, id.Node, string) (net.Conn, error) { return near, nil }, Silence: 100 * time.Millisecond}
 	ctx, cancel := context.WithTimeout(t.Context(), 5*time.Second)
 	defer cancel()
 	if err := follower.fetch(ctx, "", set.Fetchers()[0]); !errors.Is(err, os.ErrDeadlineExceeded) {

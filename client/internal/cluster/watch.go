@@ -104,6 +104,9 @@ func (c *Cluster) poll(ctx context.Context, conn *Conn, since uint64) error {
 	if err != nil {
 		return err
 	}
+	if err := c.dropIfAstray(conn, answer); err != nil {
+		return err
+	}
 	view := c.View()
 	if answer.GetClusterId() == view.ClusterID && answer.GetVersion() <= view.oldest() {
 		return nil
