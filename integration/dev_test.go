@@ -87,7 +87,7 @@ func TestDevRunsSixProcessesAndReopensThem(t *testing.T) {
 	var names []string
 	for _, n := range before {
 		names = append(names, fmt.Sprint(n.Role, " ", n.ID))
-		must(t, n.ready())
+		eventually(t, n.ready)
 		if group, _ := syscall.Getpgid(n.PID); group == first.Process.Pid {
 			t.Errorf("Ctrl-C would reach node %d directly", n.ID)
 		}

@@ -22,8 +22,9 @@ const (
 
 // Config says what a [Server] reports.
 type Config struct {
-	// Ready returns why the node does not serve, or nil if it does. It must not block.
-	Ready func() error
+	// Joined returns why the node does not serve, or nil if it does. Ready returns why it is not to be counted on
+	// while another node is stopped. Neither may block.
+	Joined, Ready func() error
 	// Profiling adds /debug/pprof/.
 	Profiling bool
 	Logger    *slog.Logger
@@ -36,6 +37,7 @@ type Server struct{ http http.Server }
 func New(config Config) *Server {
 	mux := http.NewServeMux()
 	mux.Handle("GET /livez", check(func() error { return nil }))
+	mux.Handle("GET /joinedz", check(config.Joined))
 	mux.Handle("GET /readyz", check(config.Ready))
 	if config.Profiling {
 		mux.HandleFunc("/debug/pprof/", pprof.Index)

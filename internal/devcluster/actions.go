@@ -84,7 +84,7 @@ func (c *Cluster) Start(ctx context.Context, node id.Node) error {
 		}
 		path := livePath
 		if c.hasQuorum() {
-			path = readyPath
+			path = joinedPath
 		}
 		// A process that we found running may have been killed from outside a moment ago.
 		if err = p.await(ctx, path); fresh || !p.hasEnded() {

@@ -147,7 +147,7 @@ func (c *Cluster) startAll(ctx context.Context) (err error) {
 	for _, place := range c.layout.Nodes {
 		p, _ := c.process(place.ID)
 		waits.Go(func() {
-			if err := p.await(waiting, readyPath); err != nil {
+			if err := p.await(waiting, joinedPath); err != nil {
 				fail(err)
 			}
 		})

@@ -19,8 +19,9 @@ import (
 )
 
 const (
-	livePath  = "/livez"
-	readyPath = "/readyz"
+	livePath = "/livez"
+	// Not /readyz, which waits for a broker's ISRs: a fault that is in force may keep it out of them.
+	joinedPath = "/joinedz"
 	// supervisorArgument ends a node's command line. Descriptor 3 is the first of ExtraFiles.
 	supervisorArgument = "--" + faults.Flag + "=3"
 

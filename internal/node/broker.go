@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"sync"
 	"syscall"
@@ -23,6 +24,7 @@ func (p *process) runBroker(ctx context.Context, doors *doors) error {
 		return err
 	}
 	defer simple.Close()
+	p.health.judgeBy(func() error { return errRecovering })
 	b, err := broker.Open(p.brokerConfig())
 	if err != nil {
 		return err
@@ -38,16 +40,12 @@ func (p *process) runBroker(ctx context.Context, doors *doors) error {
 	})
 	doors.open(config.GRPC, grpcDoor.Serve)
 	doors.open(config.Kafka, kafkaDoor.Serve)
+	doors.open(config.ExternalGRPC, grpcDoor.Serve)
+	doors.open(config.ExternalKafka, kafkaDoor.Serve)
 
 	var tasks sync.WaitGroup
 	defer tasks.Wait()
-	tasks.Go(func() {
-		select {
-		case <-b.Ready():
-			p.markReady()
-		case <-b.Retired():
-		}
-	})
+	tasks.Go(func() { p.awaitBroker(ctx, b) })
 	for _, shutdown := range []func(context.Context) error{grpcDoor.Shutdown, kafkaDoor.Shutdown} {
 		tasks.Go(func() {
 			<-b.Retired()
@@ -57,6 +55,25 @@ func (p *process) runBroker(ctx context.Context, doors *doors) error {
 		})
 	}
 	return b.Run(ctx)
+}
+
+// awaitBroker follows a broker until it is ready. From then on only its own disk counts: if readiness followed
+// the ISRs, one broker's trouble would take the others out of service too.
+func (p *process) awaitBroker(ctx context.Context, b *broker.Broker) {
+	p.health.judgeBy(func() error { return cmp.Or(b.DiskTrouble(), b.CatchingUp(), errStarting) })
+	select {
+	case <-b.Ready():
+	case <-b.Retired():
+		return
+	}
+	p.health.joined.Store(true)
+	if err := b.CatchingUp(); err != nil {
+		p.logger.Info("joined", "state", err)
+	}
+	if b.AwaitCaughtUp(ctx) {
+		p.health.judgeBy(b.DiskTrouble)
+		p.markReady()
+	}
 }
 
 func (p *process) brokerConfig() broker.Config {
@@ -85,9 +102,17 @@ func (p *process) brokerConfig() broker.Config {
 		ScrubBytesPerSecond: s.ScrubBytesPerSecond,
 		MaxOpenFiles:        fitOpenFiles(s.MaxOpenFiles),
 
+		ExternalGRPCAddress:  advertised[config.ExternalGRPC],
+		ExternalKafkaAddress: advertised[config.ExternalKafka],
+		ExternalListeners:    p.ports.external(),
+
 		RetentionCheckInterval: s.RetentionCheckInterval,
 		ProducerExpiration:     s.ProducerExpiration,
 		CompactionKeyBytes:     s.CompactionKeyBytes,
+	}
+	c.Support = s.Support
+	for _, setting := range config.Settings() {
+		c.NodeSettingNames = append(c.NodeSettingNames, setting.Name)
 	}
 	for _, v := range s.Values {
 		c.Settings = append(c.Settings, broker.Setting{Name: v.Name, Value: v.Text, Doc: v.Doc, Default: !v.Given})

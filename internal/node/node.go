@@ -10,7 +10,6 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"sync/atomic"
 	"time"
 
 	httpapi "github.com/sluicemq/sluice/api/http"
@@ -22,15 +21,9 @@ import (
 	"github.com/sluicemq/sluice/membership"
 )
 
-// exitTimeout bounds a shutdown, which a hung disk would hold up for ever. It is below the 30 s that Kubernetes
+// ExitTimeout bounds a shutdown, which a hung disk would hold up for ever. It is below the 30 s that Kubernetes
 // allows by default.
-const exitTimeout = 25 * time.Second
-
-// Why a node is not ready.
-var (
-	errStarting = errors.New("starting")
-	errStopping = errors.New("stopping")
-)
+const ExitTimeout = 25 * time.Second
 
 // process is what both roles have.
 type process struct {
@@ -41,7 +34,7 @@ type process struct {
 	ports    *ports
 	dir      *datadir.Dir
 	gossip   *membership.Gossip
-	serving  atomic.Bool
+	health   health
 }
 
 // Run runs a node until ctx ends, and then returns nil once it has shut down cleanly. Messages go to output.
@@ -71,9 +64,9 @@ func Run(ctx context.Context, settings *config.Node, hooks *faults.Hooks, output
 	select {
 	case err := <-ended:
 		return err
-	case <-time.After(exitTimeout):
+	case <-time.After(ExitTimeout):
 		return fmt.Errorf("%s %d has not stopped after %s; check the disk of %q. The next start recovers as after a crash",
-			settings.Role, settings.ID, exitTimeout, settings.Dir)
+			settings.Role, settings.ID, ExitTimeout, settings.Dir)
 	}
 }
 
@@ -88,12 +81,16 @@ func (p *process) run(ctx context.Context) (err error) {
 	}
 	defer p.dir.Close()
 	p.announce()
+	p.fitMemory()
 
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	doors := &doors{ports: p.ports, fail: fail}
 	defer doors.wait()
-	web := httpapi.New(httpapi.Config{Ready: func() error { return p.readiness(ctx) }, Profiling: settings.Profiling, Logger: p.logger})
+	web := httpapi.New(httpapi.Config{
+		Joined: func() error { return p.health.serving(ctx) }, Ready: func() error { return p.health.ready(ctx) },
+		Profiling: settings.Profiling, Logger: p.logger,
+	})
 	defer web.Close()
 	doors.open(config.HTTP, web.Serve)
 
@@ -138,17 +135,7 @@ func (p *process) announce() {
 	}
 }
 
-func (p *process) readiness(ctx context.Context) error {
-	switch {
-	case ctx.Err() != nil:
-		return errStopping
-	case !p.serving.Load():
-		return errStarting
-	}
-	return nil
-}
-
 func (p *process) markReady() {
-	p.serving.Store(true)
+	p.health.joined.Store(true)
 	p.logger.Info("ready")
 }
