@@ -16,6 +16,8 @@ type ClusterStatus struct {
 	// Brokers and Controllers are in order of id.
 	Brokers     []BrokerStatus
 	Controllers []ControllerStatus
+	// RemovedBrokers were decommissioned, and so are not among Brokers, but still run.
+	RemovedBrokers []BrokerID
 	// ControllerErr says why no controller is known to be active, and is nil if one is.
 	ControllerErr error
 	Topics        int
@@ -32,6 +34,8 @@ type BrokerStatus struct {
 	Alive bool
 	// Leaders and Replicas count the partitions that it leads and that it holds.
 	Leaders, Replicas int
+	// Leaving says that it is being decommissioned.
+	Leaving bool
 }
 
 // BrokerState is a broker's standing with the controller. It is empty for a state that this version does not know.
@@ -64,7 +68,7 @@ type ControllerStatus struct {
 // PartitionCounts sums up the health of partitions. One may count under several heads.
 type PartitionCounts struct {
 	Total int
-	// Offline have no leader, UnderReplicated have a replica that is not in sync, and UnderMinISR have too few
+	// Offline have no leader, UnderReplicated are as in [PartitionInfo.UnderReplicated], and UnderMinISR have too few
 	// in sync to take writes with [AcksAll].
 	Offline, UnderReplicated, UnderMinISR int
 }
@@ -83,11 +87,15 @@ func (a *Admin) ClusterStatus(ctx context.Context) (ClusterStatus, error) {
 		ControllerErr: cluster.ItemError(answer.GetControllerError()), Topics: int(answer.GetTopics()),
 		Partitions: PartitionCounts{int(counts.GetTotal()), int(counts.GetOffline()), int(counts.GetUnderReplicated()), int(counts.GetUnderMinIsr())},
 	}
+	for _, node := range answer.GetRemovedBrokers() {
+		status.RemovedBrokers = append(status.RemovedBrokers, BrokerID(node))
+	}
 	for _, s := range answer.GetBrokers() {
 		b := s.GetBroker()
 		status.Brokers = append(status.Brokers, BrokerStatus{
 			ID: BrokerID(b.GetId()), GRPCAddress: b.GetAddress(), KafkaAddress: b.GetKafkaAddress(), HTTPAddress: b.GetHttpAddress(),
 			Rack: b.GetRack(), State: brokerStates[b.GetState()], Alive: s.GetAlive(), Leaders: int(s.GetLeaders()), Replicas: int(s.GetReplicas()),
+			Leaving: s.GetLeaving(),
 		})
 	}
 	for _, s := range answer.GetControllers() {

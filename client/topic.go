@@ -32,7 +32,20 @@ type PartitionInfo struct {
 	Replicas, ISR, Eligible []BrokerID
 	// MinISR is the min.insync.replicas in force.
 	MinISR int
+	// Move is nil unless it is being moved. Replicas then has the brokers of both sides.
+	Move *Move
 }
+
+// ReplicaCount is how many copies the partition is meant to have, which leaves out those that a move is adding.
+func (p PartitionInfo) ReplicaCount() int {
+	if p.Move != nil {
+		return len(p.Move.From)
+	}
+	return len(p.Replicas)
+}
+
+// UnderReplicated reports whether fewer than [PartitionInfo.ReplicaCount] replicas are in sync.
+func (p PartitionInfo) UnderReplicated() bool { return len(p.ISR) < p.ReplicaCount() }
 
 // TopicOption changes how [Client.Topic] finds a topic.
 type TopicOption interface{ applyToLookUp(*lookUp) }
@@ -78,13 +91,21 @@ func topicOf(t *sluicev1.Topic) Topic {
 		Lanes: cluster.LanesOf(t), Partitions: make([]PartitionInfo, len(t.GetPartitions())),
 	}
 	for i, p := range t.GetPartitions() {
-		topic.Partitions[i] = PartitionInfo{
-			Partition: Partition(p.GetPartition()), Leader: BrokerID(p.GetLeader()), LeaderEpoch: record.LeaderEpoch(p.GetLeaderEpoch()),
-			Replicas: convert[BrokerID](p.GetReplicas()), ISR: convert[BrokerID](p.GetIsr()), Eligible: convert[BrokerID](p.GetEligible()),
-			MinISR: int(p.GetMinIsr()),
-		}
+		topic.Partitions[i] = partitionInfoOf(p)
 	}
 	return topic
+}
+
+func partitionInfoOf(p *sluicev1.Partition) PartitionInfo {
+	info := PartitionInfo{
+		Partition: Partition(p.GetPartition()), Leader: BrokerID(p.GetLeader()), LeaderEpoch: record.LeaderEpoch(p.GetLeaderEpoch()),
+		Replicas: convert[BrokerID](p.GetReplicas()), ISR: convert[BrokerID](p.GetIsr()), Eligible: convert[BrokerID](p.GetEligible()),
+		MinISR: int(p.GetMinIsr()),
+	}
+	if p.GetMove() != nil {
+		info.Move = new(moveOf(p.GetMove()))
+	}
+	return info
 }
 
 func convert[To, From ~int32](from []From) []To {

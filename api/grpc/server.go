@@ -76,8 +76,12 @@ func New(b *broker.Broker, config Config) *Server {
 	)...)
 	sluicev1.RegisterLogServiceServer(s.grpc, &logService{Server: s})
 	sluicev1.RegisterAdminServiceServer(s.grpc, &adminService{broker: b})
+	sluicev1.RegisterBalanceServiceServer(s.grpc, &balanceService{broker: b})
+	sluicev1.RegisterClusterServiceServer(s.grpc, &clusterService{broker: b})
 	sluicev1.RegisterGroupServiceServer(s.grpc, &groupService{Server: s, groups: b.Groups()})
 	sluicev1.RegisterTransactionServiceServer(s.grpc, &transactionService{broker: b})
+	sluicev1.RegisterReassignmentServiceServer(s.grpc, &reassignmentService{broker: b})
+	sluicev1.RegisterQuorumServiceServer(s.grpc, &quorumService{broker: b})
 	if config.Gateway != nil {
 		sluicev1.RegisterGatewayServiceServer(s.grpc, config.Gateway)
 	}

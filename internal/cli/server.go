@@ -12,6 +12,7 @@ import (
 	"github.com/sluicemq/sluice/internal/faults"
 	"github.com/sluicemq/sluice/internal/id"
 	"github.com/sluicemq/sluice/internal/node"
+	"github.com/sluicemq/sluice/metadata"
 )
 
 // Broker runs the broker program with the process's arguments, and returns its exit status.
@@ -30,12 +31,15 @@ func newNodeProgram(role id.Role) *cobra.Command {
 func newBrokerCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "broker", Short: "Run a broker, which holds partitions and serves clients"}
 	cmd.AddCommand(newRunCommand(id.RoleBroker, "run", "sluice broker run"))
+	cmd.AddCommand(newDecommissionCommand(), newRecommissionCommand())
+	cmd.AddCommand(newSafeToStopCommand())
 	return cmd
 }
 
 func newControllerCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "controller", Short: "Run a controller, which keeps the cluster's metadata"}
-	cmd.AddCommand(newRunCommand(id.RoleController, "run", "sluice controller run"))
+	cmd := &cobra.Command{Use: "controller", Short: "Run, change and recover the controllers, which keep the metadata"}
+	cmd.AddCommand(newRunCommand(id.RoleController, "run", "sluice controller run"), newControllerListCommand(), newControllerAddCommand(),
+		newControllerRemoveCommand(), newControllerTransferCommand(), newControllerBackupCommand(), newControllerRecoverCommand())
 	return cmd
 }
 
@@ -73,6 +77,7 @@ Settings come from the defaults, then --config, then %s* variables
 				}
 				defer hooks.Close()
 			}
+			settings.Support = metadata.Supported(thisBuild().Version)
 			return node.Run(cmd.Context(), settings, hooks, cmd.ErrOrStderr())
 		},
 	}

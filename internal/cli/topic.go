@@ -49,7 +49,7 @@ func (t topicJSON) size() string {
 func sumUpTopic(topic client.Topic) topicJSON {
 	summary := topicJSON{Name: topic.Name, ID: topic.ID, Partitions: len(topic.Partitions), Slots: slotsOf(topic.Lanes, len(topic.Partitions))}
 	if len(topic.Partitions) > 0 {
-		summary.Replicas = len(topic.Partitions[0].Replicas)
+		summary.Replicas = topic.Partitions[0].ReplicaCount()
 	}
 	return summary
 }
@@ -135,7 +135,7 @@ func printTopics(cmd *cobra.Command, out output, topics []client.Topic) error {
 			if p.Leader == client.NoBroker {
 				row.Offline++
 			}
-			if len(p.ISR) < len(p.Replicas) {
+			if p.UnderReplicated() {
 				row.UnderReplicated++
 			}
 		}
@@ -156,30 +156,47 @@ func printTopics(cmd *cobra.Command, out output, topics []client.Topic) error {
 func newTopicAlterCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "alter NAME",
-		Short: "Change a topic's settings, or add partitions",
-		Long: `Change a topic's settings, or add partitions.
+		Short: "Change a topic's settings or replica count, or add partitions",
+		Long: `Change a topic's settings or replica count, or add partitions.
 
 Partitions cannot be removed. After some are added, a key may map to another
-partition than before, so its new records are not ordered after its old ones.`,
+partition than before, so its new records are not ordered after its old ones.
+
+--replicas goes alone. It adds or drops replicas while the topic is in use, and
+waits until that is done. It cannot be below the topic's own
+min.insync.replicas; one that the topic inherits follows the replica count.
+--dry-run, --detach, --throttle and --stall-timeout are for --replicas.`,
 		Example: `  sluice topic alter orders --set retention.ms=86400000 --reset max.message.bytes
-  sluice topic alter orders --partitions 12`,
+  sluice topic alter orders --partitions 12
+  sluice topic alter orders --replicas 3 --throttle 50MiB`,
 		Args: takes("NAME"),
 	}
 	var (
 		change     client.TopicChange
 		settings   pairs
 		partitions int
+		replicas   int
 	)
 	flags := cmd.Flags()
 	flags.Var(&settings, "set", "give the topic its own value of a setting; may be repeated")
 	flags.StringSliceVar(&change.Reset, "reset", nil, "return the settings with these `keys` to their defaults")
 	flags.Var(atLeast(1, &partitions), "partitions", "grow to this many partitions, or slots if the topic has lanes")
-	cluster, out := addTargetFlags(cmd, anAnswer), addOutputFlag(cmd)
+	flags.Var(atLeast(1, &replicas), "replicas", "give each partition this many copies")
+	moves := addMoveFlags(cmd)
+	cluster, out := moves.cluster, moves.out
 	cmd.ValidArgsFunction = cluster.completeTopic(cobra.ShellCompDirectiveNoFileComp)
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if replicas > 0 {
+			return setReplicaCount(cmd, moves, args[0], replicas)
+		}
 		if change.Set = settings.settings(); len(change.Set)+len(change.Reset)+partitions == 0 {
-			return usagef("nothing to change; give --set, --reset or --partitions")
+			return usagef("nothing to change; give --set, --reset, --partitions or --replicas")
+		}
+		for _, flag := range []string{"dry-run", "detach", "throttle", "stall-timeout"} {
+			if flags.Changed(flag) {
+				return usagef("--%s goes only with --replicas", flag)
+			}
 		}
 		return cluster.administer(cmd, func(ctx context.Context, admin *client.Admin) error {
 			if err := alterTopic(ctx, admin, args[0], change, partitions); err != nil {

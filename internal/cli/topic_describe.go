@@ -33,6 +33,7 @@ type partitionJSON struct {
 	StartOffset client.Offset      `json:"startOffset"`
 	EndOffset   client.Offset      `json:"endOffset"`
 	Error       string             `json:"error,omitempty"` // why the offsets are -1
+	Move        *moveJSON          `json:"move,omitempty"`
 }
 
 func newTopicDescribeCommand() *cobra.Command {
@@ -43,7 +44,8 @@ func newTopicDescribeCommand() *cobra.Command {
 
 END is the offset after the last committed record. A partition that has no
 leader is shown without offsets. For each priority lane, RECORDS counts the
-offsets that it holds, read or not, and AGE is how old the first of them is.`,
+offsets that it holds, read or not, and AGE is how old the first of them is.
+The replicas of a partition that is moving are shown as FROM->TO.`,
 		Example: `  sluice topic describe orders
   sluice topic describe orders -o json | jq '.partitions[0].leader'`,
 		Args: takes("NAME"),
@@ -71,7 +73,7 @@ offsets that it holds, read or not, and AGE is how old the first of them is.`,
 func sumUpDescription(topic client.TopicDescription) topicJSON {
 	summary := topicJSON{Name: topic.Name, ID: topic.ID, Partitions: len(topic.Partitions), Slots: slotsOf(topic.Lanes, len(topic.Partitions))}
 	if len(topic.Partitions) > 0 {
-		summary.Replicas = len(topic.Partitions[0].Replicas)
+		summary.Replicas = topic.Partitions[0].ReplicaCount()
 	}
 	return summary
 }
@@ -90,6 +92,9 @@ func describeAsJSON(topic client.TopicDescription) descriptionJSON {
 		}
 		if p.Err != nil {
 			partition.Error = p.Err.Error()
+		}
+		if p.Move != nil {
+			partition.Move = new(moveAsJSON(*p.Move))
 		}
 		d.Partitions = append(d.Partitions, partition)
 	}
@@ -114,7 +119,11 @@ func partitionsTable(topic client.TopicDescription) *terminal.Table {
 	table := terminal.NewTable("PARTITION", "LEADER", "EPOCH", "REPLICAS", "ISR", "START", "END", "STATE")
 	for _, p := range topic.Partitions {
 		name := strings.TrimSpace(known(p.Partition) + " " + topic.Lanes.Name(int(p.Partition)))
-		table.Add(name, known(p.Leader), known(p.LeaderEpoch), joinBrokers(p.Replicas), joinBrokers(p.ISR),
+		replicas := joinBrokers(p.Replicas)
+		if p.Move != nil {
+			replicas = joinBrokers(p.Move.From) + "->" + joinBrokers(p.Move.To)
+		}
+		table.Add(name, known(p.Leader), known(p.LeaderEpoch), replicas, joinBrokers(p.ISR),
 			known(p.StartOffset), known(p.EndOffset), partitionState(p))
 	}
 	return table
@@ -128,8 +137,10 @@ func partitionState(p client.PartitionDescription) string {
 		return "under-min-isr"
 	case p.Err != nil:
 		return "leader-not-answering"
-	case len(p.ISR) < len(p.Replicas):
+	case p.UnderReplicated():
 		return "under-replicated"
+	case p.Move != nil:
+		return "moving"
 	default:
 		return "ok"
 	}

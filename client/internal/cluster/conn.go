@@ -28,8 +28,13 @@ const idleRedial = time.Minute
 type Conn struct {
 	Log          sluicev1.LogServiceClient
 	Admin        sluicev1.AdminServiceClient
+	Cluster      sluicev1.ClusterServiceClient
 	Group        sluicev1.GroupServiceClient
+	Quorum       sluicev1.QuorumServiceClient
 	Transactions sluicev1.TransactionServiceClient
+	Balance      sluicev1.BalanceServiceClient
+
+	Reassignments sluicev1.ReassignmentServiceClient
 
 	address string
 	cluster *Cluster
@@ -73,7 +78,11 @@ func (c *Cluster) connect(address string, conn *Conn) (*Conn, error) {
 			return nil, conn.Explain(err)
 		}
 		conn.channel, conn.Log, conn.Admin = channel, sluicev1.NewLogServiceClient(channel), sluicev1.NewAdminServiceClient(channel)
+		conn.Cluster = sluicev1.NewClusterServiceClient(channel)
 		conn.Group, conn.Transactions = sluicev1.NewGroupServiceClient(channel), sluicev1.NewTransactionServiceClient(channel)
+		conn.Balance = sluicev1.NewBalanceServiceClient(channel)
+		conn.Reassignments = sluicev1.NewReassignmentServiceClient(channel)
+		conn.Quorum = sluicev1.NewQuorumServiceClient(channel)
 		conn.users.Add(1)
 		c.conns[address] = conn
 	}

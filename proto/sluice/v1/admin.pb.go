@@ -33,6 +33,8 @@ const (
 	SettingSource_SETTING_SOURCE_BROKER SettingSource = 2
 	// The topic has its own.
 	SettingSource_SETTING_SOURCE_TOPIC SettingSource = 3
+	// It was set for the whole cluster, which overrides the brokers' settings.
+	SettingSource_SETTING_SOURCE_CLUSTER SettingSource = 4
 )
 
 // Enum value maps for SettingSource.
@@ -42,12 +44,14 @@ var (
 		1: "SETTING_SOURCE_DEFAULT",
 		2: "SETTING_SOURCE_BROKER",
 		3: "SETTING_SOURCE_TOPIC",
+		4: "SETTING_SOURCE_CLUSTER",
 	}
 	SettingSource_value = map[string]int32{
 		"SETTING_SOURCE_UNSPECIFIED": 0,
 		"SETTING_SOURCE_DEFAULT":     1,
 		"SETTING_SOURCE_BROKER":      2,
 		"SETTING_SOURCE_TOPIC":       3,
+		"SETTING_SOURCE_CLUSTER":     4,
 	}
 )
 
@@ -85,7 +89,7 @@ const (
 	// Give the setting the value. This is the default.
 	// buf:lint:ignore ENUM_ZERO_VALUE_SUFFIX
 	SettingOp_SETTING_OP_SET SettingOp = 0
-	// Drop the topic's own value, so that it inherits one again.
+	// Drop the topic's or cluster's own value, so that it inherits one again.
 	SettingOp_SETTING_OP_RESET SettingOp = 1
 	// Add to a setting that is a list.
 	SettingOp_SETTING_OP_APPEND SettingOp = 2
@@ -658,7 +662,7 @@ func (x *DescribeTopicResponse) GetSettings() []*Setting {
 	return nil
 }
 
-// Setting is one setting of a topic.
+// Setting is one setting of a topic, or of the cluster.
 type Setting struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Its name, such as "retention.ms".
@@ -1439,9 +1443,11 @@ type ClusterStatusResponse struct {
 	// The number of topics.
 	Topics int32 `protobuf:"varint,8,opt,name=topics,proto3" json:"topics,omitempty"`
 	// The partitions of all topics.
-	Partitions    *PartitionCounts `protobuf:"bytes,9,opt,name=partitions,proto3" json:"partitions,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Partitions *PartitionCounts `protobuf:"bytes,9,opt,name=partitions,proto3" json:"partitions,omitempty"`
+	// Brokers that were decommissioned, and so are not among `brokers`, but still run.
+	RemovedBrokers []int32 `protobuf:"varint,20,rep,packed,name=removed_brokers,json=removedBrokers,proto3" json:"removed_brokers,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *ClusterStatusResponse) Reset() {
@@ -1537,6 +1543,13 @@ func (x *ClusterStatusResponse) GetPartitions() *PartitionCounts {
 	return nil
 }
 
+func (x *ClusterStatusResponse) GetRemovedBrokers() []int32 {
+	if x != nil {
+		return x.RemovedBrokers
+	}
+	return nil
+}
+
 // BrokerStatus is the state of one broker.
 type BrokerStatus struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1547,7 +1560,9 @@ type BrokerStatus struct {
 	// The number of partitions that it leads.
 	Leaders int32 `protobuf:"varint,3,opt,name=leaders,proto3" json:"leaders,omitempty"`
 	// The number of partitions that it holds.
-	Replicas      int32 `protobuf:"varint,4,opt,name=replicas,proto3" json:"replicas,omitempty"`
+	Replicas int32 `protobuf:"varint,4,opt,name=replicas,proto3" json:"replicas,omitempty"`
+	// It is being decommissioned: it takes no new replicas, and is removed once it has none.
+	Leaving       bool `protobuf:"varint,10,opt,name=leaving,proto3" json:"leaving,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1608,6 +1623,13 @@ func (x *BrokerStatus) GetReplicas() int32 {
 		return x.Replicas
 	}
 	return 0
+}
+
+func (x *BrokerStatus) GetLeaving() bool {
+	if x != nil {
+		return x.Leaving
+	}
+	return false
 }
 
 // ControllerStatus is the state of one controller.
@@ -1679,6 +1701,180 @@ func (x *ControllerStatus) GetAlive() bool {
 func (x *ControllerStatus) GetVoter() bool {
 	if x != nil {
 		return x.Voter
+	}
+	return false
+}
+
+// SafeToStopRequest names the broker that is to stop.
+type SafeToStopRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its id.
+	Broker        int32 `protobuf:"varint,1,opt,name=broker,proto3" json:"broker,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SafeToStopRequest) Reset() {
+	*x = SafeToStopRequest{}
+	mi := &file_sluice_v1_admin_proto_msgTypes[25]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SafeToStopRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SafeToStopRequest) ProtoMessage() {}
+
+func (x *SafeToStopRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_sluice_v1_admin_proto_msgTypes[25]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SafeToStopRequest.ProtoReflect.Descriptor instead.
+func (*SafeToStopRequest) Descriptor() ([]byte, []int) {
+	return file_sluice_v1_admin_proto_rawDescGZIP(), []int{25}
+}
+
+func (x *SafeToStopRequest) GetBroker() int32 {
+	if x != nil {
+		return x.Broker
+	}
+	return 0
+}
+
+// SafeToStopResponse rests on metadata that is no older than the request.
+type SafeToStopResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The broker's standing with the controller. A fenced one is out of service already.
+	State BrokerState `protobuf:"varint,1,opt,name=state,proto3,enum=sluice.v1.BrokerState" json:"state,omitempty"`
+	// The partitions that need it, in order of topic name and partition. It is safe to stop if there are none.
+	Partitions    []*PartitionAtRisk `protobuf:"bytes,2,rep,name=partitions,proto3" json:"partitions,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SafeToStopResponse) Reset() {
+	*x = SafeToStopResponse{}
+	mi := &file_sluice_v1_admin_proto_msgTypes[26]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SafeToStopResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SafeToStopResponse) ProtoMessage() {}
+
+func (x *SafeToStopResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_sluice_v1_admin_proto_msgTypes[26]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SafeToStopResponse.ProtoReflect.Descriptor instead.
+func (*SafeToStopResponse) Descriptor() ([]byte, []int) {
+	return file_sluice_v1_admin_proto_rawDescGZIP(), []int{26}
+}
+
+func (x *SafeToStopResponse) GetState() BrokerState {
+	if x != nil {
+		return x.State
+	}
+	return BrokerState_BROKER_STATE_UNSPECIFIED
+}
+
+func (x *SafeToStopResponse) GetPartitions() []*PartitionAtRisk {
+	if x != nil {
+		return x.Partitions
+	}
+	return nil
+}
+
+// PartitionAtRisk is a partition that would have fewer in-sync replicas than its minimum.
+type PartitionAtRisk struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The topic's name.
+	Topic string `protobuf:"bytes,1,opt,name=topic,proto3" json:"topic,omitempty"`
+	// The partition as it is now.
+	Partition *Partition `protobuf:"bytes,2,opt,name=partition,proto3" json:"partition,omitempty"`
+	// The in-sync replicas that would remain. With none, it could not be read either.
+	Remaining []int32 `protobuf:"varint,3,rep,packed,name=remaining,proto3" json:"remaining,omitempty"`
+	// Waiting does not help: all its replicas are in sync, and it needs every one.
+	Unavoidable   bool `protobuf:"varint,4,opt,name=unavoidable,proto3" json:"unavoidable,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PartitionAtRisk) Reset() {
+	*x = PartitionAtRisk{}
+	mi := &file_sluice_v1_admin_proto_msgTypes[27]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PartitionAtRisk) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PartitionAtRisk) ProtoMessage() {}
+
+func (x *PartitionAtRisk) ProtoReflect() protoreflect.Message {
+	mi := &file_sluice_v1_admin_proto_msgTypes[27]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PartitionAtRisk.ProtoReflect.Descriptor instead.
+func (*PartitionAtRisk) Descriptor() ([]byte, []int) {
+	return file_sluice_v1_admin_proto_rawDescGZIP(), []int{27}
+}
+
+func (x *PartitionAtRisk) GetTopic() string {
+	if x != nil {
+		return x.Topic
+	}
+	return ""
+}
+
+func (x *PartitionAtRisk) GetPartition() *Partition {
+	if x != nil {
+		return x.Partition
+	}
+	return nil
+}
+
+func (x *PartitionAtRisk) GetRemaining() []int32 {
+	if x != nil {
+		return x.Remaining
+	}
+	return nil
+}
+
+func (x *PartitionAtRisk) GetUnavoidable() bool {
+	if x != nil {
+		return x.Unavoidable
 	}
 	return false
 }
@@ -1769,7 +1965,7 @@ const file_sluice_v1_admin_proto_rawDesc = "" +
 	"\n" +
 	"end_offset\x18\x02 \x01(\x03R\tendOffset\x12\x18\n" +
 	"\aversion\x18\x03 \x01(\x04R\aversion\"\x16\n" +
-	"\x14ClusterStatusRequest\"\xa1\x03\n" +
+	"\x14ClusterStatusRequest\"\xca\x03\n" +
 	"\x15ClusterStatusResponse\x12\x1d\n" +
 	"\n" +
 	"cluster_id\x18\x01 \x01(\tR\tclusterId\x12\x18\n" +
@@ -1783,27 +1979,43 @@ const file_sluice_v1_admin_proto_rawDesc = "" +
 	"\x06topics\x18\b \x01(\x05R\x06topics\x12:\n" +
 	"\n" +
 	"partitions\x18\t \x01(\v2\x1a.sluice.v1.PartitionCountsR\n" +
-	"partitions\"\x85\x01\n" +
+	"partitions\x12'\n" +
+	"\x0fremoved_brokers\x18\x14 \x03(\x05R\x0eremovedBrokers\"\x9f\x01\n" +
 	"\fBrokerStatus\x12)\n" +
 	"\x06broker\x18\x01 \x01(\v2\x11.sluice.v1.BrokerR\x06broker\x12\x14\n" +
 	"\x05alive\x18\x02 \x01(\bR\x05alive\x12\x18\n" +
 	"\aleaders\x18\x03 \x01(\x05R\aleaders\x12\x1a\n" +
-	"\breplicas\x18\x04 \x01(\x05R\breplicas\"q\n" +
+	"\breplicas\x18\x04 \x01(\x05R\breplicas\x12\x18\n" +
+	"\aleaving\x18\n" +
+	" \x01(\bR\aleaving\"q\n" +
 	"\x10ControllerStatus\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x05R\x02id\x12!\n" +
 	"\fpeer_address\x18\x02 \x01(\tR\vpeerAddress\x12\x14\n" +
 	"\x05alive\x18\x03 \x01(\bR\x05alive\x12\x14\n" +
-	"\x05voter\x18\x04 \x01(\bR\x05voter*\x80\x01\n" +
+	"\x05voter\x18\x04 \x01(\bR\x05voter\"+\n" +
+	"\x11SafeToStopRequest\x12\x16\n" +
+	"\x06broker\x18\x01 \x01(\x05R\x06broker\"~\n" +
+	"\x12SafeToStopResponse\x12,\n" +
+	"\x05state\x18\x01 \x01(\x0e2\x16.sluice.v1.BrokerStateR\x05state\x12:\n" +
+	"\n" +
+	"partitions\x18\x02 \x03(\v2\x1a.sluice.v1.PartitionAtRiskR\n" +
+	"partitions\"\x9b\x01\n" +
+	"\x0fPartitionAtRisk\x12\x14\n" +
+	"\x05topic\x18\x01 \x01(\tR\x05topic\x122\n" +
+	"\tpartition\x18\x02 \x01(\v2\x14.sluice.v1.PartitionR\tpartition\x12\x1c\n" +
+	"\tremaining\x18\x03 \x03(\x05R\tremaining\x12 \n" +
+	"\vunavoidable\x18\x04 \x01(\bR\vunavoidable*\x9c\x01\n" +
 	"\rSettingSource\x12\x1e\n" +
 	"\x1aSETTING_SOURCE_UNSPECIFIED\x10\x00\x12\x1a\n" +
 	"\x16SETTING_SOURCE_DEFAULT\x10\x01\x12\x19\n" +
 	"\x15SETTING_SOURCE_BROKER\x10\x02\x12\x18\n" +
-	"\x14SETTING_SOURCE_TOPIC\x10\x03*e\n" +
+	"\x14SETTING_SOURCE_TOPIC\x10\x03\x12\x1a\n" +
+	"\x16SETTING_SOURCE_CLUSTER\x10\x04*e\n" +
 	"\tSettingOp\x12\x12\n" +
 	"\x0eSETTING_OP_SET\x10\x00\x12\x14\n" +
 	"\x10SETTING_OP_RESET\x10\x01\x12\x15\n" +
 	"\x11SETTING_OP_APPEND\x10\x02\x12\x17\n" +
-	"\x13SETTING_OP_SUBTRACT\x10\x032\xde\x05\n" +
+	"\x13SETTING_OP_SUBTRACT\x10\x032\xa9\x06\n" +
 	"\fAdminService\x12L\n" +
 	"\vCreateTopic\x12\x1d.sluice.v1.CreateTopicRequest\x1a\x1e.sluice.v1.CreateTopicResponse\x12I\n" +
 	"\n" +
@@ -1815,7 +2027,9 @@ const file_sluice_v1_admin_proto_rawDesc = "" +
 	"\vDeleteTopic\x12\x1d.sluice.v1.DeleteTopicRequest\x1a\x1e.sluice.v1.DeleteTopicResponse\x12R\n" +
 	"\rDeleteRecords\x12\x1f.sluice.v1.DeleteRecordsRequest\x1a .sluice.v1.DeleteRecordsResponse\x12L\n" +
 	"\vElectLeader\x12\x1d.sluice.v1.ElectLeaderRequest\x1a\x1e.sluice.v1.ElectLeaderResponse\x12R\n" +
-	"\rClusterStatus\x12\x1f.sluice.v1.ClusterStatusRequest\x1a .sluice.v1.ClusterStatusResponseB5Z3github.com/sluicemq/sluice/proto/sluice/v1;sluicev1b\x06proto3"
+	"\rClusterStatus\x12\x1f.sluice.v1.ClusterStatusRequest\x1a .sluice.v1.ClusterStatusResponse\x12I\n" +
+	"\n" +
+	"SafeToStop\x12\x1c.sluice.v1.SafeToStopRequest\x1a\x1d.sluice.v1.SafeToStopResponseB5Z3github.com/sluicemq/sluice/proto/sluice/v1;sluicev1b\x06proto3"
 
 var (
 	file_sluice_v1_admin_proto_rawDescOnce sync.Once
@@ -1830,7 +2044,7 @@ func file_sluice_v1_admin_proto_rawDescGZIP() []byte {
 }
 
 var file_sluice_v1_admin_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_sluice_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
+var file_sluice_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 29)
 var file_sluice_v1_admin_proto_goTypes = []any{
 	(SettingSource)(0),            // 0: sluice.v1.SettingSource
 	(SettingOp)(0),                // 1: sluice.v1.SettingOp
@@ -1859,18 +2073,23 @@ var file_sluice_v1_admin_proto_goTypes = []any{
 	(*ClusterStatusResponse)(nil), // 24: sluice.v1.ClusterStatusResponse
 	(*BrokerStatus)(nil),          // 25: sluice.v1.BrokerStatus
 	(*ControllerStatus)(nil),      // 26: sluice.v1.ControllerStatus
-	nil,                           // 27: sluice.v1.CreateTopicRequest.SettingsEntry
-	(*Topic)(nil),                 // 28: sluice.v1.Topic
-	(*Error)(nil),                 // 29: sluice.v1.Error
-	(*Broker)(nil),                // 30: sluice.v1.Broker
+	(*SafeToStopRequest)(nil),     // 27: sluice.v1.SafeToStopRequest
+	(*SafeToStopResponse)(nil),    // 28: sluice.v1.SafeToStopResponse
+	(*PartitionAtRisk)(nil),       // 29: sluice.v1.PartitionAtRisk
+	nil,                           // 30: sluice.v1.CreateTopicRequest.SettingsEntry
+	(*Topic)(nil),                 // 31: sluice.v1.Topic
+	(*Error)(nil),                 // 32: sluice.v1.Error
+	(*Broker)(nil),                // 33: sluice.v1.Broker
+	(BrokerState)(0),              // 34: sluice.v1.BrokerState
+	(*Partition)(nil),             // 35: sluice.v1.Partition
 }
 var file_sluice_v1_admin_proto_depIdxs = []int32{
 	2,  // 0: sluice.v1.CreateTopicRequest.placement:type_name -> sluice.v1.Placement
-	27, // 1: sluice.v1.CreateTopicRequest.settings:type_name -> sluice.v1.CreateTopicRequest.SettingsEntry
-	28, // 2: sluice.v1.CreateTopicResponse.topic:type_name -> sluice.v1.Topic
+	30, // 1: sluice.v1.CreateTopicRequest.settings:type_name -> sluice.v1.CreateTopicRequest.SettingsEntry
+	31, // 2: sluice.v1.CreateTopicResponse.topic:type_name -> sluice.v1.Topic
 	7,  // 3: sluice.v1.ListTopicsResponse.topics:type_name -> sluice.v1.TopicSummary
 	8,  // 4: sluice.v1.TopicSummary.partitions:type_name -> sluice.v1.PartitionCounts
-	28, // 5: sluice.v1.DescribeTopicResponse.topic:type_name -> sluice.v1.Topic
+	31, // 5: sluice.v1.DescribeTopicResponse.topic:type_name -> sluice.v1.Topic
 	11, // 6: sluice.v1.DescribeTopicResponse.settings:type_name -> sluice.v1.Setting
 	0,  // 7: sluice.v1.Setting.source:type_name -> sluice.v1.SettingSource
 	13, // 8: sluice.v1.AlterTopicRequest.edits:type_name -> sluice.v1.SettingEdit
@@ -1878,32 +2097,37 @@ var file_sluice_v1_admin_proto_depIdxs = []int32{
 	2,  // 10: sluice.v1.AddPartitionsRequest.placement:type_name -> sluice.v1.Placement
 	25, // 11: sluice.v1.ClusterStatusResponse.brokers:type_name -> sluice.v1.BrokerStatus
 	26, // 12: sluice.v1.ClusterStatusResponse.controllers:type_name -> sluice.v1.ControllerStatus
-	29, // 13: sluice.v1.ClusterStatusResponse.controller_error:type_name -> sluice.v1.Error
+	32, // 13: sluice.v1.ClusterStatusResponse.controller_error:type_name -> sluice.v1.Error
 	8,  // 14: sluice.v1.ClusterStatusResponse.partitions:type_name -> sluice.v1.PartitionCounts
-	30, // 15: sluice.v1.BrokerStatus.broker:type_name -> sluice.v1.Broker
-	3,  // 16: sluice.v1.AdminService.CreateTopic:input_type -> sluice.v1.CreateTopicRequest
-	5,  // 17: sluice.v1.AdminService.ListTopics:input_type -> sluice.v1.ListTopicsRequest
-	9,  // 18: sluice.v1.AdminService.DescribeTopic:input_type -> sluice.v1.DescribeTopicRequest
-	12, // 19: sluice.v1.AdminService.AlterTopic:input_type -> sluice.v1.AlterTopicRequest
-	15, // 20: sluice.v1.AdminService.AddPartitions:input_type -> sluice.v1.AddPartitionsRequest
-	17, // 21: sluice.v1.AdminService.DeleteTopic:input_type -> sluice.v1.DeleteTopicRequest
-	19, // 22: sluice.v1.AdminService.DeleteRecords:input_type -> sluice.v1.DeleteRecordsRequest
-	21, // 23: sluice.v1.AdminService.ElectLeader:input_type -> sluice.v1.ElectLeaderRequest
-	23, // 24: sluice.v1.AdminService.ClusterStatus:input_type -> sluice.v1.ClusterStatusRequest
-	4,  // 25: sluice.v1.AdminService.CreateTopic:output_type -> sluice.v1.CreateTopicResponse
-	6,  // 26: sluice.v1.AdminService.ListTopics:output_type -> sluice.v1.ListTopicsResponse
-	10, // 27: sluice.v1.AdminService.DescribeTopic:output_type -> sluice.v1.DescribeTopicResponse
-	14, // 28: sluice.v1.AdminService.AlterTopic:output_type -> sluice.v1.AlterTopicResponse
-	16, // 29: sluice.v1.AdminService.AddPartitions:output_type -> sluice.v1.AddPartitionsResponse
-	18, // 30: sluice.v1.AdminService.DeleteTopic:output_type -> sluice.v1.DeleteTopicResponse
-	20, // 31: sluice.v1.AdminService.DeleteRecords:output_type -> sluice.v1.DeleteRecordsResponse
-	22, // 32: sluice.v1.AdminService.ElectLeader:output_type -> sluice.v1.ElectLeaderResponse
-	24, // 33: sluice.v1.AdminService.ClusterStatus:output_type -> sluice.v1.ClusterStatusResponse
-	25, // [25:34] is the sub-list for method output_type
-	16, // [16:25] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	33, // 15: sluice.v1.BrokerStatus.broker:type_name -> sluice.v1.Broker
+	34, // 16: sluice.v1.SafeToStopResponse.state:type_name -> sluice.v1.BrokerState
+	29, // 17: sluice.v1.SafeToStopResponse.partitions:type_name -> sluice.v1.PartitionAtRisk
+	35, // 18: sluice.v1.PartitionAtRisk.partition:type_name -> sluice.v1.Partition
+	3,  // 19: sluice.v1.AdminService.CreateTopic:input_type -> sluice.v1.CreateTopicRequest
+	5,  // 20: sluice.v1.AdminService.ListTopics:input_type -> sluice.v1.ListTopicsRequest
+	9,  // 21: sluice.v1.AdminService.DescribeTopic:input_type -> sluice.v1.DescribeTopicRequest
+	12, // 22: sluice.v1.AdminService.AlterTopic:input_type -> sluice.v1.AlterTopicRequest
+	15, // 23: sluice.v1.AdminService.AddPartitions:input_type -> sluice.v1.AddPartitionsRequest
+	17, // 24: sluice.v1.AdminService.DeleteTopic:input_type -> sluice.v1.DeleteTopicRequest
+	19, // 25: sluice.v1.AdminService.DeleteRecords:input_type -> sluice.v1.DeleteRecordsRequest
+	21, // 26: sluice.v1.AdminService.ElectLeader:input_type -> sluice.v1.ElectLeaderRequest
+	23, // 27: sluice.v1.AdminService.ClusterStatus:input_type -> sluice.v1.ClusterStatusRequest
+	27, // 28: sluice.v1.AdminService.SafeToStop:input_type -> sluice.v1.SafeToStopRequest
+	4,  // 29: sluice.v1.AdminService.CreateTopic:output_type -> sluice.v1.CreateTopicResponse
+	6,  // 30: sluice.v1.AdminService.ListTopics:output_type -> sluice.v1.ListTopicsResponse
+	10, // 31: sluice.v1.AdminService.DescribeTopic:output_type -> sluice.v1.DescribeTopicResponse
+	14, // 32: sluice.v1.AdminService.AlterTopic:output_type -> sluice.v1.AlterTopicResponse
+	16, // 33: sluice.v1.AdminService.AddPartitions:output_type -> sluice.v1.AddPartitionsResponse
+	18, // 34: sluice.v1.AdminService.DeleteTopic:output_type -> sluice.v1.DeleteTopicResponse
+	20, // 35: sluice.v1.AdminService.DeleteRecords:output_type -> sluice.v1.DeleteRecordsResponse
+	22, // 36: sluice.v1.AdminService.ElectLeader:output_type -> sluice.v1.ElectLeaderResponse
+	24, // 37: sluice.v1.AdminService.ClusterStatus:output_type -> sluice.v1.ClusterStatusResponse
+	28, // 38: sluice.v1.AdminService.SafeToStop:output_type -> sluice.v1.SafeToStopResponse
+	29, // [29:39] is the sub-list for method output_type
+	19, // [19:29] is the sub-list for method input_type
+	19, // [19:19] is the sub-list for extension type_name
+	19, // [19:19] is the sub-list for extension extendee
+	0,  // [0:19] is the sub-list for field type_name
 }
 
 func init() { file_sluice_v1_admin_proto_init() }
@@ -1919,7 +2143,7 @@ func file_sluice_v1_admin_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_sluice_v1_admin_proto_rawDesc), len(file_sluice_v1_admin_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   26,
+			NumMessages:   29,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

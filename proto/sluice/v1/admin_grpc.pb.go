@@ -28,6 +28,7 @@ const (
 	AdminService_DeleteRecords_FullMethodName = "/sluice.v1.AdminService/DeleteRecords"
 	AdminService_ElectLeader_FullMethodName   = "/sluice.v1.AdminService/ElectLeader"
 	AdminService_ClusterStatus_FullMethodName = "/sluice.v1.AdminService/ClusterStatus"
+	AdminService_SafeToStop_FullMethodName    = "/sluice.v1.AdminService/SafeToStop"
 )
 
 // AdminServiceClient is the client API for AdminService service.
@@ -55,6 +56,9 @@ type AdminServiceClient interface {
 	ElectLeader(ctx context.Context, in *ElectLeaderRequest, opts ...grpc.CallOption) (*ElectLeaderResponse, error)
 	// ClusterStatus shows the nodes and the health of the partitions. It works without a controller quorum.
 	ClusterStatus(ctx context.Context, in *ClusterStatusRequest, opts ...grpc.CallOption) (*ClusterStatusResponse, error)
+	// SafeToStop names the partitions that would take no writes if a broker stopped now. It fails with
+	// NO_CONTROLLER without a quorum, because the broker could then hand nothing over.
+	SafeToStop(ctx context.Context, in *SafeToStopRequest, opts ...grpc.CallOption) (*SafeToStopResponse, error)
 }
 
 type adminServiceClient struct {
@@ -155,6 +159,16 @@ func (c *adminServiceClient) ClusterStatus(ctx context.Context, in *ClusterStatu
 	return out, nil
 }
 
+func (c *adminServiceClient) SafeToStop(ctx context.Context, in *SafeToStopRequest, opts ...grpc.CallOption) (*SafeToStopResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(SafeToStopResponse)
+	err := c.cc.Invoke(ctx, AdminService_SafeToStop_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // AdminServiceServer is the server API for AdminService service.
 // All implementations must embed UnimplementedAdminServiceServer
 // for forward compatibility.
@@ -180,6 +194,9 @@ type AdminServiceServer interface {
 	ElectLeader(context.Context, *ElectLeaderRequest) (*ElectLeaderResponse, error)
 	// ClusterStatus shows the nodes and the health of the partitions. It works without a controller quorum.
 	ClusterStatus(context.Context, *ClusterStatusRequest) (*ClusterStatusResponse, error)
+	// SafeToStop names the partitions that would take no writes if a broker stopped now. It fails with
+	// NO_CONTROLLER without a quorum, because the broker could then hand nothing over.
+	SafeToStop(context.Context, *SafeToStopRequest) (*SafeToStopResponse, error)
 	mustEmbedUnimplementedAdminServiceServer()
 }
 
@@ -216,6 +233,9 @@ func (UnimplementedAdminServiceServer) ElectLeader(context.Context, *ElectLeader
 }
 func (UnimplementedAdminServiceServer) ClusterStatus(context.Context, *ClusterStatusRequest) (*ClusterStatusResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ClusterStatus not implemented")
+}
+func (UnimplementedAdminServiceServer) SafeToStop(context.Context, *SafeToStopRequest) (*SafeToStopResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method SafeToStop not implemented")
 }
 func (UnimplementedAdminServiceServer) mustEmbedUnimplementedAdminServiceServer() {}
 func (UnimplementedAdminServiceServer) testEmbeddedByValue()                      {}
@@ -400,6 +420,24 @@ func _AdminService_ClusterStatus_Handler(srv interface{}, ctx context.Context, d
 	return interceptor(ctx, in, info, handler)
 }
 
+func _AdminService_SafeToStop_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(SafeToStopRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServiceServer).SafeToStop(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AdminService_SafeToStop_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServiceServer).SafeToStop(ctx, req.(*SafeToStopRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // AdminService_ServiceDesc is the grpc.ServiceDesc for AdminService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -442,6 +480,10 @@ var AdminService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "ClusterStatus",
 			Handler:    _AdminService_ClusterStatus_Handler,
+		},
+		{
+			MethodName: "SafeToStop",
+			Handler:    _AdminService_SafeToStop_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

@@ -256,7 +256,7 @@ type Broker struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Its node id.
 	Id int32 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
-	// Its gRPC address, as host:port.
+	// Its gRPC address, as host:port. Callers of an external listener get the external one, here and in every answer.
 	Address string `protobuf:"bytes,2,opt,name=address,proto3" json:"address,omitempty"`
 	// Its `broker.rack`, or empty.
 	Rack string `protobuf:"bytes,3,opt,name=rack,proto3" json:"rack,omitempty"`
@@ -513,7 +513,9 @@ type Partition struct {
 	// Replicas outside the ISR that have every committed record, and may lead if the ISR is empty.
 	Eligible []int32 `protobuf:"varint,6,rep,packed,name=eligible,proto3" json:"eligible,omitempty"`
 	// The `min.insync.replicas` in force.
-	MinIsr        int32 `protobuf:"varint,7,opt,name=min_isr,json=minIsr,proto3" json:"min_isr,omitempty"`
+	MinIsr int32 `protobuf:"varint,7,opt,name=min_isr,json=minIsr,proto3" json:"min_isr,omitempty"`
+	// Set while it is being moved. `replicas` then has the brokers of both sides.
+	Move          *Move `protobuf:"bytes,8,opt,name=move,proto3" json:"move,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -597,6 +599,86 @@ func (x *Partition) GetMinIsr() int32 {
 	return 0
 }
 
+func (x *Partition) GetMove() *Move {
+	if x != nil {
+		return x.Move
+	}
+	return nil
+}
+
+// Move is a partition's way from one set of brokers to another.
+type Move struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The topic's name.
+	Topic string `protobuf:"bytes,1,opt,name=topic,proto3" json:"topic,omitempty"`
+	// The partition's number.
+	Partition int32 `protobuf:"varint,2,opt,name=partition,proto3" json:"partition,omitempty"`
+	// Its replicas before the move, to which a cancellation returns it.
+	FromReplicas []int32 `protobuf:"varint,3,rep,packed,name=from_replicas,json=fromReplicas,proto3" json:"from_replicas,omitempty"`
+	// Its replicas after the move, with the preferred leader first.
+	ToReplicas    []int32 `protobuf:"varint,4,rep,packed,name=to_replicas,json=toReplicas,proto3" json:"to_replicas,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Move) Reset() {
+	*x = Move{}
+	mi := &file_sluice_v1_metadata_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Move) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Move) ProtoMessage() {}
+
+func (x *Move) ProtoReflect() protoreflect.Message {
+	mi := &file_sluice_v1_metadata_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Move.ProtoReflect.Descriptor instead.
+func (*Move) Descriptor() ([]byte, []int) {
+	return file_sluice_v1_metadata_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Move) GetTopic() string {
+	if x != nil {
+		return x.Topic
+	}
+	return ""
+}
+
+func (x *Move) GetPartition() int32 {
+	if x != nil {
+		return x.Partition
+	}
+	return 0
+}
+
+func (x *Move) GetFromReplicas() []int32 {
+	if x != nil {
+		return x.FromReplicas
+	}
+	return nil
+}
+
+func (x *Move) GetToReplicas() []int32 {
+	if x != nil {
+		return x.ToReplicas
+	}
+	return nil
+}
+
 var File_sluice_v1_metadata_proto protoreflect.FileDescriptor
 
 const file_sluice_v1_metadata_proto_rawDesc = "" +
@@ -640,7 +722,7 @@ const file_sluice_v1_metadata_proto_rawDesc = "" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
 	"\x06weight\x18\x02 \x01(\x05R\x06weight\x12\x1d\n" +
 	"\n" +
-	"is_default\x18\x03 \x01(\bR\tisDefault\"\xc7\x01\n" +
+	"is_default\x18\x03 \x01(\bR\tisDefault\"\xec\x01\n" +
 	"\tPartition\x12\x1c\n" +
 	"\tpartition\x18\x01 \x01(\x05R\tpartition\x12\x16\n" +
 	"\x06leader\x18\x02 \x01(\x05R\x06leader\x12!\n" +
@@ -648,7 +730,14 @@ const file_sluice_v1_metadata_proto_rawDesc = "" +
 	"\breplicas\x18\x04 \x03(\x05R\breplicas\x12\x10\n" +
 	"\x03isr\x18\x05 \x03(\x05R\x03isr\x12\x1a\n" +
 	"\beligible\x18\x06 \x03(\x05R\beligible\x12\x17\n" +
-	"\amin_isr\x18\a \x01(\x05R\x06minIsr*x\n" +
+	"\amin_isr\x18\a \x01(\x05R\x06minIsr\x12#\n" +
+	"\x04move\x18\b \x01(\v2\x0f.sluice.v1.MoveR\x04move\"\x80\x01\n" +
+	"\x04Move\x12\x14\n" +
+	"\x05topic\x18\x01 \x01(\tR\x05topic\x12\x1c\n" +
+	"\tpartition\x18\x02 \x01(\x05R\tpartition\x12#\n" +
+	"\rfrom_replicas\x18\x03 \x03(\x05R\ffromReplicas\x12\x1f\n" +
+	"\vto_replicas\x18\x04 \x03(\x05R\n" +
+	"toReplicas*x\n" +
 	"\vBrokerState\x12\x1c\n" +
 	"\x18BROKER_STATE_UNSPECIFIED\x10\x00\x12\x17\n" +
 	"\x13BROKER_STATE_ACTIVE\x10\x01\x12\x19\n" +
@@ -668,7 +757,7 @@ func file_sluice_v1_metadata_proto_rawDescGZIP() []byte {
 }
 
 var file_sluice_v1_metadata_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_sluice_v1_metadata_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
+var file_sluice_v1_metadata_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
 var file_sluice_v1_metadata_proto_goTypes = []any{
 	(BrokerState)(0),         // 0: sluice.v1.BrokerState
 	(*MetadataRequest)(nil),  // 1: sluice.v1.MetadataRequest
@@ -677,20 +766,22 @@ var file_sluice_v1_metadata_proto_goTypes = []any{
 	(*Topic)(nil),            // 4: sluice.v1.Topic
 	(*Lane)(nil),             // 5: sluice.v1.Lane
 	(*Partition)(nil),        // 6: sluice.v1.Partition
-	(*Error)(nil),            // 7: sluice.v1.Error
+	(*Move)(nil),             // 7: sluice.v1.Move
+	(*Error)(nil),            // 8: sluice.v1.Error
 }
 var file_sluice_v1_metadata_proto_depIdxs = []int32{
 	3, // 0: sluice.v1.MetadataResponse.brokers:type_name -> sluice.v1.Broker
 	4, // 1: sluice.v1.MetadataResponse.topics:type_name -> sluice.v1.Topic
 	0, // 2: sluice.v1.Broker.state:type_name -> sluice.v1.BrokerState
 	6, // 3: sluice.v1.Topic.partitions:type_name -> sluice.v1.Partition
-	7, // 4: sluice.v1.Topic.error:type_name -> sluice.v1.Error
+	8, // 4: sluice.v1.Topic.error:type_name -> sluice.v1.Error
 	5, // 5: sluice.v1.Topic.lanes:type_name -> sluice.v1.Lane
-	6, // [6:6] is the sub-list for method output_type
-	6, // [6:6] is the sub-list for method input_type
-	6, // [6:6] is the sub-list for extension type_name
-	6, // [6:6] is the sub-list for extension extendee
-	0, // [0:6] is the sub-list for field type_name
+	7, // 6: sluice.v1.Partition.move:type_name -> sluice.v1.Move
+	7, // [7:7] is the sub-list for method output_type
+	7, // [7:7] is the sub-list for method input_type
+	7, // [7:7] is the sub-list for extension type_name
+	7, // [7:7] is the sub-list for extension extendee
+	0, // [0:7] is the sub-list for field type_name
 }
 
 func init() { file_sluice_v1_metadata_proto_init() }
@@ -705,7 +796,7 @@ func file_sluice_v1_metadata_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_sluice_v1_metadata_proto_rawDesc), len(file_sluice_v1_metadata_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   6,
+			NumMessages:   7,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

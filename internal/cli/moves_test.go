@@ -1,0 +1,86 @@
+package cli
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/sluicemq/sluice/client"
+)
+
+func TestAFileOfMovesIsReadInEachOfItsForms(t *testing.T) {
+	const a, b = `{"topic":"a","partition":0,"replicas":[2,1],"log_dirs":["any","any"]}`, `{"topic":"b","partition":7,"from":[1],"to":[3]}`
+	for _, text := range []string{
+		`{"version":1,"partitions":[` + a + `,` + b + `]}`, `{"moves":[` + a + `,` + b + `],"dryRun":true}`,
+		"\r\n[" + a + ",\r\n" + b + "]\r\n", a + "\n" + b + "\n",
+	} {
+		if got, err := parseReassignments([]byte(text)); err != nil || len(got) != 2 ||
+			fmt.Sprint(got[0].TopicPartition, got[0].Replicas, got[1].TopicPartition, got[1].Replicas) != "a/0 [2 1] b/7 [3]" {
+			t.Errorf("%s gave %v and %v", text, got, err)
+		}
+	}
+}
+
+func TestABadFileOfMovesSaysWhatIsWrong(t *testing.T) {
+	const good = `{"topic":"a","partition":0,"replicas":[1]}`
+	for text, want := range map[string]string{
+		" \n":                              "it is empty",
+		`{"topics":[{"topic":"a"}]}`:       `no list of "partitions"`,
+		`{"version":2,"partitions":[]}`:    "version 2",
+		"[\n" + good + ",\n]":              "line 3 is not JSON",
+		good + "\n\n" + good[:20]:          "line 3 is not JSON",
+		good + "\n\n" + `{"partition":""}`: "line 3: string is out of place",
+		good + good:                        "entries 1 and 2 are both for a/0",
+		`[{"topic":"a","replicas":[1]}]`:   `entry 1 has no "partition"`,
+		`[{"topic":"a","partition":0}]`:    `needs "replicas"`,
+
+		`[{"topic":"a","partition":0,"replicas":[null]}]`:                   `needs "replicas"`,
+		`[{"topic":"a","partition":0,"replicas":[1],"log_dirs":["/data"]}]`: "one data folder",
+	} {
+		if _, err := parseReassignments([]byte(text)); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%q gave %v, want %q", text, err, want)
+		}
+	}
+}
+
+func TestAThrottleNeedsASensibleRate(t *testing.T) {
+	for text, want := range map[string]int64{
+		"50MiB": 50 << 20, "1.5 MB/s": 1_500_000, "4096": 4096, "off": unthrottled, "50": 0, "0": 0, "-1MB": 0, "1,5MB": 0, "fast": 0, "9EiB": 0,
+	} {
+		var flag throttle
+		if err := flag.Set(text); (err != nil) != (want == 0) || err == nil && flag.bytesPerSecond != want {
+			t.Errorf("%q gave %d and %v, want %d", text, flag.bytesPerSecond, err, want)
+		}
+	}
+}
+
+func TestAJourneyWarnsOnceOfWhatKeepsAMoveFromFinishing(t *testing.T) {
+	move := client.Move{TopicPartition: client.TopicPartition{Topic: "orders"}, From: []client.BrokerID{1}, To: []client.BrokerID{2}}
+	began := time.Unix(0, 0)
+	j := newJourney(began, []client.Move{move})
+	for _, look := range []struct {
+		second int
+		bytes  int64
+		state  client.BrokerState
+		want   string
+	}{
+		{0, 900, client.BrokerActive, ""},
+		{20, 800, client.BrokerActive, ""},
+		{30, 850, client.BrokerActive, ""},
+		{40, 990, client.BrokerActive, "not catching up"},
+		{50, 999, client.BrokerActive, ""},
+		{60, 999, client.BrokerFenced, "orders/0 cannot finish: broker 2 is out of service"},
+		{70, 999, client.BrokerFenced, ""},
+		{80, 950, client.BrokerActive, ""},
+	} {
+		status := client.MoveStatus{Move: move, Leader: 1, Targets: []client.MoveTarget{{Broker: 2, State: look.state, BytesLeft: look.bytes}}}
+		got := strings.Join(j.see(began.Add(time.Duration(look.second)*time.Second), []client.MoveStatus{status}), "\n")
+		if (got == "") != (look.want == "") || !strings.Contains(got, look.want) || j.left != 1 {
+			t.Errorf("at %d s: warned %q with %d left, want %q", look.second, got, j.left, look.want)
+		}
+	}
+	if j.see(began.Add(time.Hour), nil); j.left != 0 {
+		t.Errorf("%d moves are left of none", j.left)
+	}
+}
