@@ -46,7 +46,7 @@ func TestChaosFindsNoAnomaly(t *testing.T) {
 	for _, name := range []string{"log", "transactions"} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			p := newChaos(t, "--workload", name, "--seed=28", "--duration=9s", "--report=report.html")
+			p := newChaos(t, "--workload", name, "--seed=88", "--duration=9s", "--report=report.html")
 			ended := p.start().wait()
 			verdict := chaosVerdictOf(t, ended)
 			if ended.status != 0 || !verdict.OK || len(verdict.Faults) == 0 || verdict.Totals.Read == 0 {

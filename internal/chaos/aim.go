@@ -30,7 +30,7 @@ func aim(step schedule.Step, nodes []devcluster.Node, view history.View, interna
 	}
 	switch step.Target {
 	case schedule.AllNodes:
-		return mark{nodes, "all six nodes"}
+		return mark{nodes, "all nodes"}
 	case schedule.AllBrokers:
 		return mark{withRole(nodes, id.RoleBroker), "all brokers"}
 	case schedule.AllControllers:

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"io/fs"
 	"path/filepath"
 	"sync"
 
@@ -21,8 +22,10 @@ var errMissed = errors.New("the fault missed")
 type blow struct {
 	mark
 	label, text string
-	parts       []part
-	strike      func(context.Context) error
+	// missed says what it means if strike returns [errMissed].
+	missed string
+	parts  []part
+	strike func(context.Context) error
 	// undo ends the fault. Where it is nil and the parts are processes, they are started again.
 	undo func(context.Context) error
 	// flipped is the folder of the log that has had a byte flipped.
@@ -63,6 +66,8 @@ func (in *injector) blowOf(step schedule.Step, m mark) *blow {
 		b.parts = []part{{disk, node}}
 		b.undo = func(ctx context.Context) error { return c.HealDisk(ctx, node) }
 		in.harmDisk(step, b)
+	case schedule.Reassign:
+		in.reassign(step, b)
 	}
 	return b
 }
@@ -84,10 +89,10 @@ func (in *injector) harmDisk(step schedule.Step, b *blow) {
 		fault.FailWrites, fault.FailSyncs, fault.FailReads = all || what == "writes", all || what == "syncs", all || what == "reads"
 		b.text = "fail " + what + " on the disk of " + whose
 	default:
-		b.text = "flip a byte in a log of " + whose
+		b.text, b.missed = "flip a byte in a log of "+whose, "it had none"
 		b.strike = func(ctx context.Context) error {
 			flip, err := in.cluster.FlipByte(ctx, node, step.Seed)
-			if errors.Is(err, faults.ErrNothingToFlip) {
+			if errors.Is(err, faults.ErrNothingToFlip) || errors.Is(err, fs.ErrNotExist) { // the log has just moved away
 				return errMissed
 			}
 			b.flipped = filepath.Dir(flip.Path)

@@ -2,14 +2,17 @@ package chaos
 
 import (
 	"errors"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 
+	"github.com/sluicemq/sluice/client"
 	"github.com/sluicemq/sluice/internal/chaos/history"
 	"github.com/sluicemq/sluice/internal/chaos/schedule"
+	"github.com/sluicemq/sluice/internal/chaos/workload"
 	"github.com/sluicemq/sluice/internal/devcluster"
 	"github.com/sluicemq/sluice/internal/id"
 	"github.com/sluicemq/sluice/record"
@@ -73,7 +76,7 @@ func TestInspectFindsCrashesAndDamagedReplicas(t *testing.T) {
 		}
 	}
 	var nodes []devcluster.Node
-	for n, output := range []string{"level=INFO\n", "level=INFO\npanic: boom\n"} {
+	for n, output := range []string{"level=INFO\n", "level=INFO\npanic: boom\n", "the partition has left this one\n"} {
 		dir := t.TempDir()
 		node := devcluster.Node{ID: id.Node(n + 1), Role: id.RoleBroker, Dir: dir, Log: filepath.Join(dir, "out")}
 		batch := record.Build(record.Record{Value: []byte("value")})
@@ -83,6 +86,7 @@ func TestInspectFindsCrashesAndDamagedReplicas(t *testing.T) {
 		nodes = append(nodes, node)
 	}
 	h := &history.History{Logs: map[history.Partition][]history.Entry{{Topic: "events"}: {{Offset: 0}}}}
+	h.Placement = map[history.Partition][]id.Node{{Topic: "events"}: {1, 2}}
 	inspect(h, nodes)
 	if len(h.Replicas) != 1 || h.Replicas[0].Broker != 1 || len(h.Replicas[0].Records) != 1 {
 		t.Errorf("read %+v", h.Replicas)
@@ -90,5 +94,17 @@ func TestInspectFindsCrashesAndDamagedReplicas(t *testing.T) {
 	if len(h.Troubles) != 2 || !strings.HasPrefix(h.Troubles[0].Text, `broker 2 printed "panic: boom"`) ||
 		!strings.HasPrefix(h.Troubles[1].Text, "events/0 on broker 2 is damaged") {
 		t.Errorf("found %+v", h.Troubles)
+	}
+}
+
+func TestMovesLeaveTheirBrokerAndKeepThePromisedReplicas(t *testing.T) {
+	partitions := []history.Leadership{{Replicas: []id.Node{2, 3, 4}}, {Partition: history.Partition{Number: 1}, Replicas: []id.Node{1, 2, 3}}}
+	for seed := range uint64(50) {
+		moves := movesOff(rand.New(rand.NewPCG(seed, 0)), 1, partitions, []id.Node{1, 2, 3, 4})
+		if len(moves) == 0 || slices.ContainsFunc(moves, func(m client.Reassignment) bool {
+			return len(m.Replicas) < workload.Replicas || m.Partition == 1 && slices.Contains(m.Replicas, 1) && len(m.Replicas) < 4
+		}) {
+			t.Errorf("seed %d moves %+v", seed, moves)
+		}
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/sluicemq/sluice/client"
 	"github.com/sluicemq/sluice/internal/chaos/history"
 	"github.com/sluicemq/sluice/internal/chaos/schedule"
 	"github.com/sluicemq/sluice/internal/chaos/workload"
@@ -21,6 +22,7 @@ const aimInterval = 50 * time.Millisecond
 // waits; if the time for faults ends first, it is left out.
 type injector struct {
 	cluster  *devcluster.Cluster
+	admin    *client.Admin
 	nodes    *keeper
 	watch    *watch
 	recorder *history.Recorder
@@ -74,7 +76,7 @@ func (in *injector) carryOut(ctx, window context.Context, step schedule.Step) er
 
 	err := b.strike(ctx)
 	if errors.Is(err, errMissed) {
-		in.recorder.With(func(h *history.History) { h.Faults[index].Text += ", but it had none" })
+		in.recorder.With(func(h *history.History) { h.Faults[index].Text += ", but " + b.missed })
 	} else if err != nil {
 		return err
 	}

@@ -36,6 +36,9 @@ func inspect(h *history.History, nodes []devcluster.Node) {
 			continue
 		}
 		for _, p := range slices.SortedFunc(maps.Keys(h.Logs), history.Partition.Compare) {
+			if !slices.Contains(h.Placement[p], n.ID) {
+				continue
+			}
 			var end record.Offset
 			if log := h.Logs[p]; len(log) > 0 {
 				end = log[len(log)-1].Offset + 1
@@ -50,13 +53,22 @@ func inspect(h *history.History, nodes []devcluster.Node) {
 	}
 }
 
-// readReplica returns a broker's records below an offset.
-func readReplica(dir string, p history.Partition, end record.Offset) (records []history.Stored, err error) {
-	folders, err := fs.Glob(os.DirFS(dir), fmt.Sprintf("logs/*/%s-%d", p.Topic, p.Number))
-	if err != nil || len(folders) == 0 {
-		return nil, err
+// folderOf returns the folder in which a broker keeps a partition, or nothing.
+func folderOf(dir string, p history.Partition) string {
+	folders, _ := fs.Glob(os.DirFS(dir), fmt.Sprintf("logs/*/%s-%d", p.Topic, p.Number)) // a topic's name is no bad pattern
+	if len(folders) == 0 {
+		return ""
 	}
-	for at, err := range storage.Walk(vfs.OS{}, filepath.Join(dir, folders[0])) {
+	return filepath.Join(dir, folders[0])
+}
+
+// readReplica returns a broker's records below an offset.
+func readReplica(dir string, p history.Partition, end record.Offset) (records []history.Stored, _ error) {
+	folder := folderOf(dir, p)
+	if folder == "" {
+		return nil, nil
+	}
+	for at, err := range storage.Walk(vfs.OS{}, folder) {
 		if err != nil {
 			return nil, err
 		}

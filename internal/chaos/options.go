@@ -79,6 +79,14 @@ func (o Options) Check() error {
 	return nil
 }
 
+// Brokers is how many the cluster has: one for each replica, and a spare if partitions are to move.
+func (o Options) Brokers() int {
+	if slices.Contains(o.Faults, schedule.Reassign) {
+		return workload.Replicas + 1
+	}
+	return workload.Replicas
+}
+
 func (o Options) nodeSettings() map[string]string {
 	settings := maps.Clone(hurried)
 	for _, name := range slices.Sorted(maps.Keys(o.Settings)) {

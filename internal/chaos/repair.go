@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"net/http"
+	"os"
 	"path/filepath"
 	"slices"
 
@@ -65,6 +67,9 @@ func (in *injector) awaitRepair(ctx context.Context, l *loss) error {
 
 // awaitRecovery returns once nothing is left of any fault. It comes after run.
 func (in *injector) awaitRecovery(ctx context.Context) error {
+	if err := in.awaitMoves(ctx); err != nil {
+		return err
+	}
 	for _, l := range slices.Clone(in.losses) {
 		if err := in.awaitRepair(ctx, l); err != nil {
 			return err
@@ -109,9 +114,10 @@ func ready(ctx context.Context, n devcluster.Node) error {
 	return nil
 }
 
-// intact returns nil if the segments in a log's folder have no bad place, or if no folder is named.
+// intact returns nil if the segments in a log's folder have no bad place, or if there is no such folder,
+// as after a move.
 func intact(dir string) error {
-	if dir == "" {
+	if _, err := os.Stat(dir); errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
 	report, err := storage.Verify(vfs.OS{}, dir)

@@ -16,11 +16,11 @@ import (
 	"time"
 
 	"github.com/sluicemq/sluice/client"
-	"github.com/sluicemq/sluice/errcode"
 	"github.com/sluicemq/sluice/internal/chaos/history"
 	"github.com/sluicemq/sluice/internal/chaos/schedule"
 	"github.com/sluicemq/sluice/internal/chaos/workload"
 	"github.com/sluicemq/sluice/internal/devcluster"
+	"github.com/sluicemq/sluice/internal/id"
 	"github.com/sluicemq/sluice/internal/terminal"
 )
 
@@ -67,7 +67,9 @@ func (r *Run) Do(ctx context.Context, tell func(history.Fault)) (result Result, 
 			err = errors.Join(err, os.RemoveAll(dir))
 		}
 	}()
-	cluster, err := devcluster.Start(ctx, devcluster.Options{Dir: dir, FreePorts: true, Faults: true, Settings: r.options.nodeSettings()})
+	cluster, err := devcluster.Start(ctx, devcluster.Options{
+		Dir: dir, Brokers: r.options.Brokers(), FreePorts: true, Faults: true, Settings: r.options.nodeSettings(),
+	})
 	if err != nil {
 		return Result{}, err
 	}
@@ -80,6 +82,7 @@ func (r *Run) Do(ctx context.Context, tell func(history.Fault)) (result Result, 
 
 	r.doing("Checking the history")
 	h := recorder.End()
+	h.Brokers = idsOf(withRole(cluster.Nodes(), id.RoleBroker))
 	inspect(h, cluster.Nodes())
 	result = Result{History: h, Findings: history.Check(h)}
 	if len(result.Findings) > 0 {
@@ -91,7 +94,7 @@ func (r *Run) Do(ctx context.Context, tell func(history.Fault)) (result Result, 
 // exercise does all that needs the cluster.
 func (r *Run) exercise(ctx context.Context, cluster *devcluster.Cluster, tell func(history.Fault)) (*history.Recorder, error) {
 	o := r.options
-	if err := createTopics(ctx, cluster, o.Workload.Topics); err != nil {
+	if err := createTopics(ctx, cluster, o.Workload); err != nil {
 		return nil, err
 	}
 	recorder := history.NewRecorder()
@@ -111,16 +114,26 @@ func (r *Run) exercise(ctx context.Context, cluster *devcluster.Cluster, tell fu
 		}
 		return "Waiting for the cluster to recover, " + written + " written"
 	})
+	operator, err := client.New(client.WithBrokers(cluster.GRPCAddresses()...))
+	if err != nil {
+		return nil, err
+	}
+	defer operator.Close()
 	nodes := startKeeper(cluster, recorder)
 	defer nodes.stop()
-	faults := &injector{cluster: cluster, nodes: nodes, watch: watch, recorder: recorder, promise: o.promise(), until: o.Duration, tell: tell}
+	faults := &injector{
+		cluster: cluster, admin: operator.Admin(), nodes: nodes, watch: watch, recorder: recorder,
+		promise: o.promise(), until: o.Duration, tell: tell,
+	}
 	if err := faults.run(ctx, schedule.Plan(o.Seed, o.Duration, o.Faults, o.promise())); err != nil {
 		return nil, err
 	}
 	// If the cluster does not recover, the clients would only wait as long again, for the same reason.
 	if withPatience(ctx, recorder, faults.awaitRecovery) {
 		r.doing("Waiting for the clients to finish")
-		withPatience(ctx, recorder, load.Settle)
+		if withPatience(ctx, recorder, load.Settle) {
+			withPatience(ctx, recorder, faults.awaitMoves) // again, for a request that was held up on its way
+		}
 	}
 	load.Stop()
 	r.doing("Reading the logs")
@@ -139,7 +152,7 @@ func withPatience(ctx context.Context, recorder *history.Recorder, work func(con
 	return err == nil
 }
 
-func createTopics(ctx context.Context, cluster *devcluster.Cluster, topics []client.NewTopic) error {
+func createTopics(ctx context.Context, cluster *devcluster.Cluster, w workload.Workload) error {
 	c, err := client.New(client.WithBrokers(cluster.GRPCAddresses()...))
 	if err != nil {
 		return err
@@ -147,18 +160,7 @@ func createTopics(ctx context.Context, cluster *devcluster.Cluster, topics []cli
 	defer c.Close()
 	ctx, cancel := context.WithTimeout(ctx, Patience)
 	defer cancel()
-	for _, topic := range topics {
-		err := workload.Until(ctx, func() error {
-			if _, err := c.Admin().CreateTopic(ctx, topic); !errors.Is(err, errcode.TopicAlreadyExists) {
-				return err
-			}
-			return nil // an earlier try made it
-		})
-		if err != nil {
-			return fmt.Errorf("cannot create topic %s: %w", topic.Name, err)
-		}
-	}
-	return nil
+	return w.CreateTopics(ctx, c.Admin())
 }
 
 // shutDown kills the nodes. A hand-over would take time, and change the files that are about to be compared.

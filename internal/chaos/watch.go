@@ -208,6 +208,7 @@ func partitionsIn(answer *sluicev1.MetadataResponse) (all []history.Leadership) 
 			all = append(all, history.Leadership{
 				Partition: history.Partition{Topic: topic.GetName(), Number: id.Partition(p.GetPartition())},
 				Leader:    id.Node(p.GetLeader()), Replicas: nodes(p.GetReplicas()), ISR: nodes(p.GetIsr()), MinISR: int(p.GetMinIsr()),
+				Moving: p.GetMove() != nil,
 			})
 		}
 	}

@@ -44,7 +44,7 @@ func newChaosCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "chaos",
 		Short: "Put a throw-away cluster through faults, and check that it kept its promises",
-		Long: `Start a throw-away cluster of six processes, put it under load, inject faults on a
+		Long: `Start a throw-away cluster of real processes, put it under load, inject faults on a
 seeded schedule, heal it, and check everything that its clients saw.
 
 The exit status is 1 if there is an anomaly. The cluster's data and logs are then
@@ -119,7 +119,7 @@ func runChaos(cmd *cobra.Command, f *chaosFlags, out output) error {
 		defer stop()
 	}
 
-	notef(cmd, "Seed %d: %v of faults on three brokers and three controllers.", f.seed, f.duration)
+	notef(cmd, "Seed %d: %v of faults on %d brokers and 3 controllers.", f.seed, f.duration, options.Brokers())
 	run := chaos.New(options)
 	progress := terminal.ShowProgress(cmd.ErrOrStderr(), run.Status)
 	result, err := run.Do(ctx, func(fault history.Fault) {

@@ -22,6 +22,10 @@ type History struct {
 	Logs map[Partition][]Entry
 	// Compacted names the topics in which a record may give way to a later one with its key.
 	Compacted map[string]bool
+	// Brokers are the cluster's, Placement says which of them had each partition in the end, and Replicas is what
+	// those held.
+	Brokers   []id.Node
+	Placement map[Partition][]id.Node
 	Replicas  []Replica
 
 	// Transactions has the outcome of each one whose producer learned it.
@@ -175,4 +179,5 @@ type Leadership struct {
 	Leader        id.Node
 	Replicas, ISR []id.Node
 	MinISR        int
+	Moving        bool
 }

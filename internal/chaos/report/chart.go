@@ -61,12 +61,11 @@ func draw(run Run, faults []faultRow) *chart {
 	}
 	c.span += c.span / 100 // a margin
 	views := run.History.Views
-	if partitions := partitionsOf(views); len(partitions) > 0 {
-		c.brokers = partitions[0].Replicas
-	}
+	c.brokers = run.History.Brokers
 	c.drawFaults(faults)
 	c.drawLeaders(views)
 	c.drawISR(views)
+	c.drawMoves(views)
 	buckets := bucketsOf(run.History.Writes, c.span)
 	c.drawThroughput(buckets)
 	c.drawLatency(buckets)

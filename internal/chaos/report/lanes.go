@@ -15,7 +15,7 @@ const (
 	faultHeight = 16
 	laneHeight  = 14
 	// nodeColours is how many the page has for nodes.
-	nodeColours = 3
+	nodeColours = 4
 )
 
 // drawFaults gives each node that was hit a lane, with a row for each fault that overlaps another there.
@@ -113,6 +113,36 @@ func (c *chart) drawISR(views []history.View) {
 			}
 			tip := fmt.Sprintf("%s from %s to %s: %d in sync", topic, seconds(from), seconds(until), size)
 			c.bar(from, until, top, laneHeight, class, tip, strconv.Itoa(size))
+		})
+	}
+}
+
+// drawMoves gives each topic a lane with the number of its partitions that were moving, if any ever was.
+func (c *chart) drawMoves(views []history.View) {
+	moving := func(p history.Leadership) bool { return p.Moving }
+	if !slices.ContainsFunc(views, func(v history.View) bool { return slices.ContainsFunc(v.Partitions, moving) }) {
+		return
+	}
+	c.heading("Moves", "partitions on their way to other brokers")
+	for _, first := range partitionsOf(views) {
+		if first.Partition.Number != 0 {
+			continue
+		}
+		topic := first.Partition.Topic
+		count := func(v history.View) (n int) {
+			for _, p := range v.Partitions {
+				if p.Partition.Topic == topic && p.Moving {
+					n++
+				}
+			}
+			return n
+		}
+		top := c.lane(topic, laneHeight)
+		stretches(views, c.span, count, func(n int, from, until time.Duration) {
+			if n > 0 {
+				tip := fmt.Sprintf("%s from %s to %s: %d moving", topic, seconds(from), seconds(until), n)
+				c.bar(from, until, top, laneHeight, "fault reassign", tip, strconv.Itoa(n))
+			}
 		})
 	}
 }

@@ -45,6 +45,7 @@ var (
 	forms = map[Kind][]Form{
 		Partition: {Isolate, Isolate, NoBrokers, NoBrokers, NoControllers, Mute, Deafen, Link, OneWay, Delay},
 		Disk:      {Full, Full, Slow, Stalled, Failing, Failing, Flip, Flip},
+		Reassign:  {Move, Move, Cancel, Retarget},
 	}
 )
 
@@ -116,7 +117,7 @@ func (p *planner) draw(kind Kind, at time.Duration) (s Step, fits bool) {
 
 func (p *planner) targets(s Step) []Target {
 	switch {
-	case s.Form == Flip:
+	case s.Form == Flip, s.Kind == Reassign:
 		return oneBroker
 	case s.Kind == Power && p.promise.Synced:
 		return []Target{Leader, ActiveController, AllBrokers, AllNodes, AllNodes}
@@ -131,6 +132,8 @@ func (p *planner) length(s Step) time.Duration {
 	case s.Form == Flip:
 		return 0
 	case s.Kind == Pause, s.Kind == Partition, s.Form == Stalled: // only a time-out reveals these
+		return p.within(pick(p.random, brief, long, long))
+	case s.Kind == Reassign: // it is the faults that come meanwhile which put a move to the test
 		return p.within(pick(p.random, brief, long, long))
 	case s.Target == AllBrokers, s.Target == AllNodes: // nothing happens meanwhile
 		return p.within(brief)

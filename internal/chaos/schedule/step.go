@@ -18,10 +18,11 @@ const (
 	Disk      Kind = "disk"
 	Wipe      Kind = "wipe"
 	Power     Kind = "power"
+	Reassign  Kind = "reassign"
 )
 
 // Kinds returns all of them.
-func Kinds() []Kind { return []Kind{Kill, Term, Pause, Partition, Disk, Wipe, Power} }
+func Kinds() []Kind { return []Kind{Kill, Term, Pause, Partition, Disk, Wipe, Power, Reassign} }
 
 // Form says which fault of a kind is meant. Kinds with only one have no form.
 type Form string
@@ -49,6 +50,13 @@ const (
 	Stalled Form = "stalled"
 	Failing Form = "failing"
 	Flip    Form = "flip"
+)
+
+// The forms of [Reassign], which moves partitions off a broker. They say what becomes of the moves when it ends.
+const (
+	Move     Form = "move"
+	Cancel   Form = "cancel"
+	Retarget Form = "retarget"
 )
 
 // Target is the role of the nodes that a step aims at.
