@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"time"
-	"unicode/utf8"
 
 	"github.com/sluicemq/sluice/errcode"
 	"github.com/sluicemq/sluice/internal/id"
@@ -80,12 +79,12 @@ func (b *Broker) createTopic(ctx context.Context, t NewTopic) (*metadata.Topic, 
 
 func (b *Broker) withDefaults(partitions, replicas int32) (int32, int32) {
 	if partitions == UseDefault {
-		partitions = b.config.DefaultPartitions
+		partitions = b.defaults().DefaultPartitions
 	}
 	if replicas == UseDefault {
-		replicas = b.config.DefaultReplicas
+		replicas = b.defaults().DefaultReplicas
 		if replicas == 0 {
-			replicas = int32(min(usualReplicas, max(len(b.Image().Brokers()), 1)))
+			replicas = int32(min(usualReplicas, max(len(b.Image().Members()), 1)))
 		}
 	}
 	return partitions, replicas
@@ -110,7 +109,7 @@ func (b *Broker) sketch(create *clusterv1.CreateTopic) *metadata.Topic {
 // AutoCreate returns the topic of that name, and first creates it if the broker's settings allow that.
 func (b *Broker) AutoCreate(ctx context.Context, name string) (*metadata.Topic, error) {
 	exists := func(image *metadata.Image) bool { return image.Topic(name) != nil }
-	if !exists(b.Image()) && b.config.AutoCreateTopics && !metadata.IsInternal(name) {
+	if !exists(b.Image()) && b.defaults().AutoCreateTopics && !metadata.IsInternal(name) {
 		topic, err := b.CreateTopic(ctx, NewTopic{Name: name, Partitions: UseDefault, Replicas: UseDefault})
 		if !errors.Is(err, errcode.TopicAlreadyExists) {
 			return topic, err
@@ -158,7 +157,7 @@ const (
 	Subtract = SettingOp(clusterv1.SettingEdit_OP_SUBTRACT)
 )
 
-// SettingEdit changes one of a topic's settings.
+// SettingEdit changes one of the settings of a topic, or of the cluster.
 type SettingEdit struct {
 	Op         SettingOp
 	Key, Value string
@@ -166,7 +165,7 @@ type SettingEdit struct {
 
 // SettingsChange is edits that are made together or not at all.
 type SettingsChange struct {
-	// Replace first resets every setting that the topic has.
+	// Replace first resets every setting that the topic or the cluster has.
 	Replace      bool
 	ValidateOnly bool
 	Edits        []SettingEdit
@@ -177,14 +176,12 @@ func (b *Broker) ConfigureTopic(ctx context.Context, topic id.Topic, change Sett
 	if err := b.refuseInternalSettings(topic, change); err != nil {
 		return err
 	}
-	configure := &clusterv1.ConfigureTopic{TopicId: topic.Bytes(), Replace: change.Replace}
-	for _, e := range change.Edits {
-		if !utf8.ValidString(e.Key) || !utf8.ValidString(e.Value) {
-			return errcode.New(errcode.InvalidConfig, "the setting %.100q or its value is not UTF-8", e.Key)
-		}
-		configure.Edits = append(configure.Edits, &clusterv1.SettingEdit{Op: clusterv1.SettingEdit_Op(e.Op), Key: e.Key, Value: e.Value})
+	edits, err := editMessages(change.Edits)
+	if err != nil {
+		return err
 	}
-	_, err := b.change(ctx, &clusterv1.ChangeRequest{
+	configure := &clusterv1.ConfigureTopic{TopicId: topic.Bytes(), Replace: change.Replace, Edits: edits}
+	_, err = b.change(ctx, &clusterv1.ChangeRequest{
 		ValidateOnly: change.ValidateOnly, Change: &clusterv1.ChangeRequest_ConfigureTopic{ConfigureTopic: configure},
 	})
 	return err

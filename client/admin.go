@@ -94,17 +94,21 @@ type TopicChange struct {
 
 // AlterTopic makes all of a change, or none of it.
 func (a *Admin) AlterTopic(ctx context.Context, name string, c TopicChange) error {
-	request := &sluicev1.AlterTopicRequest{Topic: name, DryRun: c.ValidateOnly}
-	for _, setting := range slices.Sorted(maps.Keys(c.Set)) {
-		request.Edits = append(request.Edits, &sluicev1.SettingEdit{Name: setting, Value: c.Set[setting]})
-	}
-	for _, setting := range c.Reset {
-		request.Edits = append(request.Edits, &sluicev1.SettingEdit{Name: setting, Op: sluicev1.SettingOp_SETTING_OP_RESET})
-	}
+	request := &sluicev1.AlterTopicRequest{Topic: name, Edits: settingEdits(c.Set, c.Reset), DryRun: c.ValidateOnly}
 	_, err := change(ctx, a, name, func(ctx context.Context, conn *cluster.Conn) (*sluicev1.AlterTopicResponse, error) {
 		return conn.Admin.AlterTopic(ctx, request)
 	})
 	return err
+}
+
+func settingEdits(set map[string]string, reset []string) (edits []*sluicev1.SettingEdit) {
+	for _, setting := range slices.Sorted(maps.Keys(set)) {
+		edits = append(edits, &sluicev1.SettingEdit{Name: setting, Value: set[setting]})
+	}
+	for _, setting := range reset {
+		edits = append(edits, &sluicev1.SettingEdit{Name: setting, Op: sluicev1.SettingOp_SETTING_OP_RESET})
+	}
+	return edits
 }
 
 // AddPartitions grows a topic to total partitions, or slots if it has lanes. Keys then map to other

@@ -40,16 +40,18 @@ type TopicSetting struct {
 // SettingSource says where the value of a setting comes from.
 type SettingSource string
 
-// The sources of a value: built in, the brokers' settings, or the topic's own.
+// The sources of a value: built in, the brokers' settings, the cluster's, or the topic's own. Each overrides those before it.
 const (
 	SourceDefault SettingSource = "default"
 	SourceBroker  SettingSource = "broker"
+	SourceCluster SettingSource = "cluster"
 	SourceTopic   SettingSource = "topic"
 )
 
 var settingSources = map[sluicev1.SettingSource]SettingSource{
 	sluicev1.SettingSource_SETTING_SOURCE_DEFAULT: SourceDefault,
 	sluicev1.SettingSource_SETTING_SOURCE_BROKER:  SourceBroker,
+	sluicev1.SettingSource_SETTING_SOURCE_CLUSTER: SourceCluster,
 	sluicev1.SettingSource_SETTING_SOURCE_TOPIC:   SourceTopic,
 }
 

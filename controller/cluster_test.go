@@ -21,6 +21,7 @@ import (
 	"github.com/sluicemq/sluice/internal/peer"
 	"github.com/sluicemq/sluice/internal/vfs"
 	"github.com/sluicemq/sluice/membership"
+	"github.com/sluicemq/sluice/metadata"
 	"github.com/sluicemq/sluice/metadata/metadatatest"
 	clusterv1 "github.com/sluicemq/sluice/proto/cluster/v1"
 )
@@ -37,6 +38,8 @@ type cluster struct {
 	nodes     map[id.Node]*running
 	addresses map[id.Node]string
 	log       logBuffer
+	// support has what each controller is started with, if not the first level only.
+	support map[id.Node]metadata.Support
 }
 
 // running is a controller with all that its process would own.
@@ -124,7 +127,7 @@ func (c *cluster) tryStart(node id.Node) error {
 	release := func() error { return errors.Join(gossip.Close(), network.Close(), dir.Close()) }
 	var err error
 	r.Node, err = Start(Config{
-		Node: node, Dir: dir, Network: network, Gossip: gossip, QuorumSize: c.size, SnapshotEntries: 8,
+		Node: node, Dir: dir, Network: network, Gossip: gossip, QuorumSize: c.size, SnapshotEntries: 8, Support: c.support[node],
 		Logger: slog.New(slog.NewTextHandler(&c.log, nil)).With("node", node),
 	})
 	if err != nil {

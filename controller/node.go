@@ -16,6 +16,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/sluicemq/sluice/controller/active"
+	"github.com/sluicemq/sluice/controller/decide"
 	"github.com/sluicemq/sluice/controller/quorum"
 	"github.com/sluicemq/sluice/internal/datadir"
 	"github.com/sluicemq/sluice/internal/id"
@@ -36,7 +37,7 @@ type Config struct {
 	Gossip  *membership.Gossip
 	// Advertised is the host:port at which others reach the peer port. Empty means the bound address.
 	Advertised string
-	// QuorumSize is the number of controllers: 1, 3 or 5.
+	// QuorumSize is the number of controllers that found a new cluster: 1, 3 or 5.
 	QuorumSize int
 	// RebalanceInterval is leader.imbalance.check.interval.seconds, or 0 if auto.leader.rebalance.enable is off.
 	RebalanceInterval time.Duration
@@ -44,6 +45,8 @@ type Config struct {
 	SnapshotEntries uint64
 	// BeforeDisk, if set, is called before Raft's log is written, which does not go through Dir's file system.
 	BeforeDisk vfs.Hook
+	// Support is the controller's release, and the metadata versions with which it runs.
+	Support metadata.Support
 	// Logger may be nil.
 	Logger *slog.Logger
 }
@@ -67,7 +70,7 @@ type Node struct {
 func Start(config Config) (*Node, error) {
 	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
 	member, err := quorum.Open(quorum.Config{
-		Node: config.Node, Dir: config.Dir, Network: config.Network, Gossip: config.Gossip,
+		Node: config.Node, Dir: config.Dir, Network: config.Network, Gossip: config.Gossip, Support: config.Support,
 		Advertised: cmp.Or(config.Advertised, config.Network.Addr().String()),
 		Size:       config.QuorumSize, SnapshotEntries: config.SnapshotEntries, BeforeDisk: config.BeforeDisk, Logger: config.Logger,
 	})
@@ -83,7 +86,7 @@ func Start(config Config) (*Node, error) {
 	return n, nil
 }
 
-// Ready is closed once the node is one of the group, and has known an active controller.
+// Ready is closed once the node has a vote, and has caught up with an active controller.
 func (n *Node) Ready() <-chan struct{} { return n.member.Ready() }
 
 // Failed delivers the reason why the node cannot go on. Its process should then exit.
@@ -128,8 +131,7 @@ func (n *Node) lead(ctx context.Context) {
 		image, err := n.member.Barrier()
 		if err == nil {
 			n.config.Logger.Info("this is now the active controller", "version", image.Version())
-			config := active.Config{Node: n.config.Node, Cluster: id.New[id.Cluster](), RebalanceInterval: n.config.RebalanceInterval}
-			t := newTerm(active.New(time.Now(), config, image), n.member, n.config.Network, n.config.Logger)
+			t := newTerm(active.New(time.Now(), n.machineConfig(image), image), n.member, n.config.Network, n.config.Logger)
 			n.setTerm(t)
 			err = t.run(ctx)
 			n.setTerm(nil)
@@ -142,6 +144,14 @@ func (n *Node) lead(ctx context.Context) {
 		case <-time.After(retryPause):
 		}
 	}
+}
+
+func (n *Node) machineConfig(image *metadata.Image) active.Config {
+	config := active.Config{Node: n.config.Node, Additions: metadata.Added(), RebalanceInterval: n.config.RebalanceInterval}
+	if image.Cluster().IsZero() {
+		config.Cluster, config.Level = id.New[id.Cluster](), decide.FoundingLevel(n.config.Support, n.member.Releases())
+	}
+	return config
 }
 
 func (n *Node) setTerm(t *term) {

@@ -45,13 +45,26 @@ func newServer(n *Node) *grpc.Server {
 	return server
 }
 
-func (s *service) Quorum(context.Context, *clusterv1.QuorumRequest) (*clusterv1.QuorumResponse, error) {
+func (s *service) Quorum(_ context.Context, request *clusterv1.QuorumRequest) (*clusterv1.QuorumResponse, error) {
+	if request.GetSurvey() {
+		return s.node.member.Survey(), nil
+	}
 	return s.node.member.Describe(), nil
 }
 
+func (s *service) Releases(context.Context, *clusterv1.ReleasesRequest) (*clusterv1.ReleasesResponse, error) {
+	return &clusterv1.ReleasesResponse{Controllers: s.node.member.Releases()}, nil
+}
+
 func (s *service) Change(ctx context.Context, request *clusterv1.ChangeRequest) (*clusterv1.ChangeResponse, error) {
+	if request.GetChangeQuorum() != nil {
+		return s.changeQuorum(ctx, request), nil
+	}
 	reply := make(chan *clusterv1.ChangeResponse, 1)
 	event := active.Requested{Request: active.Request(s.serial.Add(1)), Change: request}
+	if request.GetRaiseLevel() != nil {
+		event.Controllers = s.node.member.Releases()
+	}
 	if t := s.activeTerm(ctx); t == nil || !t.post(envelope{event: event, reply: reply}) {
 		return &clusterv1.ChangeResponse{Error: s.redirect()}, nil
 	}
@@ -61,6 +74,17 @@ func (s *service) Change(ctx context.Context, request *clusterv1.ChangeRequest) 
 	case <-ctx.Done():
 		return nil, status.FromContextError(ctx.Err()).Err()
 	}
+}
+
+func (s *service) changeQuorum(ctx context.Context, request *clusterv1.ChangeRequest) *clusterv1.ChangeResponse {
+	if s.activeTerm(ctx) == nil {
+		return &clusterv1.ChangeResponse{Error: s.redirect()}
+	}
+	node, err := s.node.member.Change(ctx, request.GetChangeQuorum(), request.GetValidateOnly())
+	if err != nil {
+		return &clusterv1.ChangeResponse{Error: &clusterv1.Error{Code: int32(errcode.Of(err)), Message: errcode.Message(err)}}
+	}
+	return &clusterv1.ChangeResponse{Leader: int32(node)}
 }
 
 func (s *service) Session(stream clusterv1.ControlService_SessionServer) error {
@@ -75,6 +99,7 @@ func (s *service) Session(stream clusterv1.ControlService_SessionServer) error {
 		return reject(&clusterv1.Error{Code: int32(errcode.InvalidRequest), Message: "a session must open with Register"})
 	}
 	number, out := active.Stream(s.serial.Add(1)), newOutbox(id.Node(first.GetRegister().GetNode()))
+	s.node.member.NoteClaim(out.node, id.FromBytes[id.Cluster](first.GetRegister().GetClusterId()))
 	t := s.activeTerm(stream.Context())
 	if t == nil || !t.post(envelope{event: active.Received{Stream: number, Message: first}, outbox: out}) {
 		return reject(s.redirect())

@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/sluicemq/sluice/errcode"
+	"github.com/sluicemq/sluice/internal/id"
 	"github.com/sluicemq/sluice/record"
 )
 
@@ -52,6 +53,7 @@ func (k *kafkaConn) setting(version int16, kind kmsg.ConfigResourceType, resourc
 
 // kafkaChecks tries one version of each request, oldest first, on a topic that starts with four records.
 var kafkaChecks = map[kmsg.Key]func(t *testing.T, p kafkaTopic, v int16){
+	kmsg.DescribeQuorum: checkDescribeQuorum,
 	kmsg.Produce: func(t *testing.T, p kafkaTopic, v int16) {
 		end := p.list(10, -1).Offset
 		got := p.produce(v, kafkaBatch("e"))
@@ -61,6 +63,15 @@ var kafkaChecks = map[kmsg.Key]func(t *testing.T, p kafkaTopic, v int16){
 		}
 		kafkaWantCode(t, got.ErrorCode, errcode.None)
 		kafkaEqual(t, "offset and append time", []int64{got.BaseOffset, got.LogAppendTime}, []int64{end, -1})
+	},
+	kmsg.AlterPartitionAssignments:  checkAlterPartitionReassignments,
+	kmsg.ListPartitionReassignments: checkListPartitionReassignments,
+	kmsg.ElectLeaders:               checkElectLeaders,
+	kmsg.UnregisterBroker: func(t *testing.T, p kafkaTopic, v int16) {
+		for broker, want := range map[id.Node]errcode.Code{p.leader: errcode.PolicyViolation, 77: errcode.BrokerIDNotRegistered} {
+			got := kafkaCall[*kmsg.UnregisterBrokerResponse](p.kafkaConn, &kmsg.UnregisterBrokerRequest{Version: v, BrokerID: int32(broker)})
+			kafkaWantCode(t, got.ErrorCode, want)
+		}
 	},
 	kmsg.Fetch: func(t *testing.T, p kafkaTopic, v int16) {
 		got := p.fetch(p.fetchRequest(v, 1))
@@ -163,7 +174,8 @@ var kafkaChecks = map[kmsg.Key]func(t *testing.T, p kafkaTopic, v int16){
 		kafkaEqual(t, "synonyms", len(got.ConfigSynonyms) == 1, v >= 1)
 		kafkaEqual(t, "type and documentation", got.ConfigType == kmsg.ConfigTypeList && got.Documentation != nil, v >= 3)
 		own := p.setting(v, kmsg.ConfigResourceTypeBroker, strconv.Itoa(int(p.leader)), "auto.create.topics.enable")
-		kafkaEqual(t, "the broker's own", []any{*own.Value, own.ReadOnly}, []any{"true", true})
+		kafkaEqual(t, "the broker's own", []any{*own.Value, own.ReadOnly}, []any{"true", false})
+		kafkaEqual(t, "needs a restart", p.setting(v, kmsg.ConfigResourceTypeBroker, strconv.Itoa(int(p.leader)), "node.id").ReadOnly, true)
 	},
 	kmsg.AlterConfigs: func(t *testing.T, p kafkaTopic, v int16) {
 		names := []string{"retention.ms", "delete.retention.ms"}

@@ -58,9 +58,11 @@ func (c *TopicConfig) MinISR(replicas int) int {
 	return 1
 }
 
-// defaults are the topic settings that the brokers give.
+// defaults are the settings that the cluster and the brokers give.
 type defaults struct {
-	values map[string]string
+	// cluster is by broker-level names, and overrides values, which is the brokers' and by topic-level names.
+	cluster, values map[string]string
+	clusterConfig   ClusterConfig
 	// config is shared by all topics that have no settings of their own.
 	config *TopicConfig
 }
@@ -68,7 +70,7 @@ type defaults struct {
 // defaultsOf takes the defaults of the process that started last, so that a rolling restart changes them.
 // For min.insync.replicas it takes the highest that any broker gives, so that one broker cannot weaken
 // what the others promise.
-func defaultsOf(brokers []*Broker) *defaults {
+func defaultsOf(brokers []*Broker, cluster map[string]string) *defaults {
 	var latest *Broker
 	minISR := 0
 	for _, b := range brokers {
@@ -86,7 +88,7 @@ func defaultsOf(brokers []*Broker) *defaults {
 	if minISR > 0 {
 		values[MinISRSetting] = strconv.Itoa(minISR)
 	}
-	d := &defaults{values: values}
+	d := &defaults{cluster: cluster, values: values, clusterConfig: clusterConfigOf(cluster)}
 	d.config = d.build(nil)
 	return d
 }
@@ -122,41 +124,11 @@ func (d *defaults) lookUp(s TopicSetting, own map[string]string) (string, Source
 	if value, ok := own[s.Name]; ok {
 		return value, SourceTopic
 	}
+	if value, ok := d.cluster[s.BrokerName]; ok {
+		return value, SourceCluster
+	}
 	if value, ok := d.values[s.Name]; ok {
 		return value, SourceBroker
 	}
 	return s.Default, SourceDefault
-}
-
-// Source says where a setting's value comes from.
-type Source int8
-
-// The sources, each overriding those before it.
-const (
-	SourceDefault Source = iota
-	SourceBroker
-	SourceTopic
-)
-
-func (s Source) String() string { return [...]string{"default", "broker", "topic"}[s] }
-
-// SettingValue is the value that a setting has for one topic.
-type SettingValue struct {
-	TopicSetting
-	Value  string
-	Source Source
-}
-
-// DescribeSettings returns every setting of a topic, in order of name. For min.insync.replicas it gives
-// the value in force.
-func (im *Image) DescribeSettings(t *Topic) []SettingValue {
-	values := make([]SettingValue, len(topicSettings))
-	for i, s := range topicSettings {
-		value, source := im.defaults.lookUp(s, t.Settings)
-		if s.Name == MinISRSetting && len(t.Partitions) > 0 {
-			value = strconv.Itoa(t.Partitions[0].MinISR)
-		}
-		values[i] = SettingValue{TopicSetting: s, Value: value, Source: source}
-	}
-	return values
 }

@@ -28,10 +28,10 @@ func (im *Image) Edit() *Edit {
 // Entry returns the entry that makes the changes, or nil if there are none.
 func (e *Edit) Entry() *clusterv1.Entry {
 	records := recordsBetween(e.base, e.Image)
-	if len(records) == 0 {
+	if len(records) == 0 && e.level == e.base.level {
 		return nil
 	}
-	return &clusterv1.Entry{Format: format, BaseVersion: uint64(e.base.version), Records: records}
+	return &clusterv1.Entry{Format: uint32(e.level), BaseVersion: uint64(e.base.version), Records: records}
 }
 
 // SetCluster names the cluster.
@@ -48,10 +48,13 @@ func (e *Edit) PutBroker(b Broker) {
 	} else {
 		e.brokers = slices.Insert(e.brokers, i, &b)
 	}
-	next := defaultsOf(e.brokers)
-	if maps.Equal(next.values, e.defaults.values) {
-		return
+	e.present = withoutRemoved(e.brokers)
+	if next := defaultsOf(e.present, e.defaults.cluster); !maps.Equal(next.values, e.defaults.values) {
+		e.setDefaults(next)
 	}
+}
+
+func (e *Edit) setDefaults(next *defaults) {
 	e.defaults = next
 	for _, t := range slices.Collect(e.Topics()) {
 		e.writable(t).Config = next.resolve(t.Settings)

@@ -18,19 +18,28 @@ import (
 // Image is the cluster's metadata at one version.
 type Image struct {
 	version        id.ImageVersion
+	level          Level
+	reader         Support // of the node that holds the image; no part of the metadata
 	cluster        id.Cluster
 	brokers        []*Broker // by id
-	defaults       *defaults // follows from brokers
+	present        []*Broker // the same, without those that were removed
+	defaults       *defaults // the cluster's settings, and what follows from them and from brokers
 	topics         table[Topic]
 	names          table[id.Topic]
 	tombstones     table[Tombstone]
 	partitionCount int
 	loads          map[id.Node]Load
 	nextProducerID record.ProducerID
+	recovery       id.Recovery
 }
 
 // Empty returns the image before the first entry.
-func Empty() *Image { return &Image{defaults: defaultsOf(nil)} }
+func Empty() *Image { return EmptyFor(Supported("")) }
+
+// EmptyFor is [Empty] for a node with the given support. No entry takes the image above what that allows.
+func EmptyFor(reader Support) *Image {
+	return &Image{level: FirstLevel, reader: reader, defaults: defaultsOf(nil, nil)}
+}
 
 // Version is 0 for the empty image, and rises with every entry.
 func (im *Image) Version() id.ImageVersion { return im.version }
@@ -38,7 +47,7 @@ func (im *Image) Version() id.ImageVersion { return im.version }
 // Cluster returns the cluster's id, which is zero before the first entry.
 func (im *Image) Cluster() id.Cluster { return im.cluster }
 
-// Broker returns the latest registration of a broker, or nil if it has never had one.
+// Broker returns the latest registration of a broker, even a removed one, or nil if it has never had one.
 func (im *Image) Broker(node id.Node) *Broker {
 	if i, ok := im.findBroker(node); ok {
 		return im.brokers[i]
@@ -50,8 +59,8 @@ func (im *Image) findBroker(node id.Node) (int, bool) {
 	return slices.BinarySearchFunc(im.brokers, node, func(b *Broker, n id.Node) int { return cmp.Compare(b.ID, n) })
 }
 
-// Brokers returns every broker that has registered, fenced or not, in order of id.
-func (im *Image) Brokers() []*Broker { return im.brokers }
+// Brokers returns every broker that has registered and has not been removed, fenced or not, in order of id.
+func (im *Image) Brokers() []*Broker { return im.present }
 
 // Topic returns the topic with that name, or nil.
 func (im *Image) Topic(name string) *Topic {

@@ -23,7 +23,7 @@ func PartitionsIn(slots int32, lanes priority.Lanes) int32 {
 
 // The two settings are read together, by [LanesOf].
 
-func (s TopicSetting) lanes() TopicSetting {
+func (s Setting[C]) lanes() Setting[C] {
 	s.Kind, s.longest = KindString, priority.MaxLevels*maxValueLength
 	s.Allowed = fmt.Sprintf("up to %d of NAME:WEIGHT with commas between, such as high:6,normal:3,low:1; "+
 		"names differ and have up to %d letters, digits, dots, underscores or dashes, and weights are from 1 to %d",
@@ -32,13 +32,13 @@ func (s TopicSetting) lanes() TopicSetting {
 		_, err := priority.Parse(value)
 		return err == nil
 	}
-	s.store = func(*TopicConfig, string) {}
+	s.store = func(*C, string) {}
 	return s
 }
 
-func (s TopicSetting) laneName() TopicSetting {
+func (s Setting[C]) laneName() Setting[C] {
 	s.Kind, s.Allowed = KindString, "the name of one of the topic's lanes"
 	s.valid = func(value string) bool { return len(strings.TrimSpace(value)) <= priority.MaxName }
-	s.store = func(*TopicConfig, string) {}
+	s.store = func(*C, string) {}
 	return s
 }

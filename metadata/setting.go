@@ -33,13 +33,21 @@ const (
 )
 
 // TopicSetting is one row of the table of topic settings.
-type TopicSetting struct {
+type TopicSetting = Setting[TopicConfig]
+
+// Config is the typed form of a table's settings.
+type Config interface{ TopicConfig | ClusterConfig }
+
+// Setting is one row of a table of settings.
+type Setting[C Config] struct {
 	Name string
-	// BrokerName is the broker setting that gives the default for all topics, or "" if there is none.
+	// BrokerName is, for a topic setting, the broker setting that gives the default for all topics, if there is one.
 	BrokerName string
-	Default    string
-	Doc        string
-	Kind       Kind
+	// TopicName is, for such a broker setting, the topic setting.
+	TopicName string
+	Default   string
+	Doc       string
+	Kind      Kind
 	// Allowed says in words which values are accepted.
 	Allowed string
 	// Fixed is set if Sluice lacks the feature and accepts only the default. Doc then gives the reason.
@@ -47,7 +55,7 @@ type TopicSetting struct {
 
 	longest int
 	valid   func(value string) bool
-	store   func(c *TopicConfig, value string)
+	store   func(c *C, value string)
 }
 
 // TopicSettings returns the table of topic settings, in order of name.
@@ -69,7 +77,7 @@ func FindTopicSetting(name string) (TopicSetting, error) {
 }
 
 // Check returns an [errcode.InvalidConfig] that says what is allowed, unless the value is.
-func (s TopicSetting) Check(value string) error {
+func (s Setting[C]) Check(value string) error {
 	switch {
 	case len(value) <= max(s.longest, maxValueLength) && s.valid(value):
 		return nil
@@ -111,7 +119,7 @@ func parseInteger(value string) (int64, error) {
 	return strconv.ParseInt(strings.TrimSpace(value), 10, 64)
 }
 
-func (s TopicSetting) integer(kind Kind, low, high int64, store func(*TopicConfig, int64)) TopicSetting {
+func (s Setting[C]) integer(kind Kind, low, high int64, store func(*C, int64)) Setting[C] {
 	s.Kind, s.Allowed = kind, fmt.Sprintf("a whole number from %d to %d", low, high)
 	if high == math.MaxInt64 {
 		s.Allowed = fmt.Sprintf("a whole number from %d up", low)
@@ -120,15 +128,15 @@ func (s TopicSetting) integer(kind Kind, low, high int64, store func(*TopicConfi
 		n, err := parseInteger(value)
 		return err == nil && low <= n && n <= high
 	}
-	s.store = func(c *TopicConfig, value string) {
+	s.store = func(c *C, value string) {
 		n, _ := parseInteger(value)
 		store(c, n)
 	}
 	return s
 }
 
-func (s TopicSetting) milliseconds(low int64, store func(*TopicConfig, time.Duration)) TopicSetting {
-	return s.integer(KindLong, low, math.MaxInt64, func(c *TopicConfig, ms int64) {
+func (s Setting[C]) milliseconds(low int64, store func(*C, time.Duration)) Setting[C] {
+	return s.integer(KindLong, low, math.MaxInt64, func(c *C, ms int64) {
 		if ms > math.MaxInt64/int64(time.Millisecond) {
 			store(c, math.MaxInt64)
 			return
@@ -137,7 +145,7 @@ func (s TopicSetting) milliseconds(low int64, store func(*TopicConfig, time.Dura
 	})
 }
 
-func (s TopicSetting) except(n int64) TopicSetting {
+func (s Setting[C]) except(n int64) Setting[C] {
 	inRange := s.valid
 	s.Allowed += fmt.Sprintf(", but not %d", n)
 	s.valid = func(value string) bool {
@@ -147,47 +155,47 @@ func (s TopicSetting) except(n int64) TopicSetting {
 	return s
 }
 
-func (s TopicSetting) ratio(store func(*TopicConfig, float64)) TopicSetting {
+func (s Setting[C]) ratio(store func(*C, float64)) Setting[C] {
 	s.Kind, s.Allowed = KindDouble, "a number from 0 to 1"
 	s.valid = func(value string) bool {
 		f, err := strconv.ParseFloat(strings.TrimSpace(value), 64)
 		return err == nil && 0 <= f && f <= 1
 	}
-	s.store = func(c *TopicConfig, value string) {
+	s.store = func(c *C, value string) {
 		f, _ := strconv.ParseFloat(strings.TrimSpace(value), 64)
 		store(c, f)
 	}
 	return s
 }
 
-func (s TopicSetting) boolean(store func(*TopicConfig, bool)) TopicSetting {
+func (s Setting[C]) boolean(store func(*C, bool)) Setting[C] {
 	s.Kind, s.Allowed = KindBool, "true or false"
 	s.valid = func(value string) bool { return means(value, "true") || means(value, "false") }
-	s.store = func(c *TopicConfig, value string) { store(c, means(value, "true")) }
+	s.store = func(c *C, value string) { store(c, means(value, "true")) }
 	return s
 }
 
 func means(value, word string) bool { return strings.EqualFold(strings.TrimSpace(value), word) }
 
-func (s TopicSetting) oneOf(words []string, store func(*TopicConfig, string)) TopicSetting {
+func (s Setting[C]) oneOf(words []string, store func(*C, string)) Setting[C] {
 	s.Kind, s.Allowed = KindString, "one of "+strings.Join(words, ", ")
 	s.valid = func(value string) bool { return slices.Contains(words, strings.TrimSpace(value)) }
-	s.store = func(c *TopicConfig, value string) { store(c, strings.TrimSpace(value)) }
+	s.store = func(c *C, value string) { store(c, strings.TrimSpace(value)) }
 	return s
 }
 
-func (s TopicSetting) listOf(words []string, store func(*TopicConfig, []string)) TopicSetting {
+func (s Setting[C]) listOf(words []string, store func(*C, []string)) Setting[C] {
 	s.Kind, s.Allowed = KindList, "a comma-separated list of any of "+strings.Join(words, ", ")
 	s.valid = func(value string) bool {
 		return !slices.ContainsFunc(SplitList(value), func(item string) bool { return !slices.Contains(words, item) })
 	}
-	s.store = func(c *TopicConfig, value string) { store(c, SplitList(value)) }
+	s.store = func(c *C, value string) { store(c, SplitList(value)) }
 	return s
 }
 
-func (s TopicSetting) fixed(kind Kind) TopicSetting {
+func (s Setting[C]) fixed(kind Kind) Setting[C] {
 	s.Kind, s.Allowed, s.Fixed = kind, strconv.Quote(s.Default), true
 	s.valid = func(value string) bool { return means(value, s.Default) }
-	s.store = func(*TopicConfig, string) {}
+	s.store = func(*C, string) {}
 	return s
 }

@@ -1,7 +1,6 @@
 package kafkaapi
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"strconv"
@@ -54,14 +53,18 @@ func (c *conn) configsOf(r resource) ([]describedConfig, error) {
 	case r.kind == kmsg.ConfigResourceTypeTopic:
 		return topicConfigs(c.broker.Image(), r.name)
 	case r.kind != kmsg.ConfigResourceTypeBroker:
-		return nil, errcode.New(errcode.InvalidRequest, "only topics and brokers have settings, and this is of type %d", r.kind)
+		return nil, errNoSettings(r.kind)
 	case r.name == "":
-		return nil, nil // the defaults that were changed at run time, and none can be
+		return clusterConfigs(c.broker.ClusterSettings()), nil
 	case r.name != strconv.Itoa(int(c.broker.ID())):
 		return nil, errcode.New(errcode.InvalidRequest, "this is broker %d; ask broker %.20q for its settings", c.broker.ID(), r.name)
 	default:
-		return brokerConfigs(c.broker.Settings()), nil
+		return brokerConfigs(c.broker.Settings(), c.broker.ClusterSettings()), nil
 	}
+}
+
+func errNoSettings(kind kmsg.ConfigResourceType) error {
+	return errcode.New(errcode.InvalidRequest, "only topics and brokers have settings, and this is of type %d", kind)
 }
 
 func topicConfigs(im *metadata.Image, name string) ([]describedConfig, error) {
@@ -74,41 +77,49 @@ func topicConfigs(im *metadata.Image, name string) ([]describedConfig, error) {
 	}
 	var configs []describedConfig
 	for _, s := range im.DescribeSettings(t) {
-		configs = append(configs, describedConfig{
-			Name: s.Name, Value: new(s.Value), Source: sourceOf(s), ConfigType: kmsg.ConfigType(s.Kind),
-			Documentation: new(s.Doc), ConfigSynonyms: synonymsOf(s),
-		})
+		configs = append(configs, configOf(s))
 	}
 	return configs, nil
 }
 
-func sourceOf(s metadata.SettingValue) kmsg.ConfigSource {
-	switch s.Source {
-	case metadata.SourceTopic:
-		return kmsg.ConfigSourceDynamicTopicConfig
-	case metadata.SourceBroker:
-		return kmsg.ConfigSourceStaticBrokerConfig
-	default:
-		return kmsg.ConfigSourceDefaultConfig
-	}
+var configSources = map[metadata.Source]kmsg.ConfigSource{
+	metadata.SourceDefault: kmsg.ConfigSourceDefaultConfig,
+	metadata.SourceBroker:  kmsg.ConfigSourceStaticBrokerConfig,
+	metadata.SourceCluster: kmsg.ConfigSourceDynamicDefaultBrokerConfig,
+	metadata.SourceTopic:   kmsg.ConfigSourceDynamicTopicConfig,
 }
 
-// synonymsOf lists where the value in force comes from, and then the built-in default that it hides.
-func synonymsOf(s metadata.SettingValue) []configSynonym {
-	inherited := cmp.Or(s.BrokerName, s.Name)
-	synonyms := []configSynonym{{Name: inherited, Value: new(s.Value), Source: sourceOf(s)}}
-	if s.Source == metadata.SourceTopic {
-		synonyms[0].Name = s.Name
+func configOf[C metadata.Config](s metadata.Value[C]) describedConfig {
+	config := describedConfig{
+		Name: s.Name, Value: new(s.Value), Source: configSources[s.Source], ConfigType: kmsg.ConfigType(s.Kind), Documentation: new(s.Doc),
 	}
-	if s.Source != metadata.SourceDefault {
-		synonyms = append(synonyms, configSynonym{Name: inherited, Value: new(s.Default), Source: kmsg.ConfigSourceDefaultConfig})
+	for _, layer := range s.Layers {
+		config.ConfigSynonyms = append(config.ConfigSynonyms, configSynonym{Name: layer.Name, Value: new(layer.Value), Source: configSources[layer.Source]})
 	}
-	return synonyms
+	return config
 }
 
-func brokerConfigs(settings []broker.Setting) []describedConfig {
+// clusterConfigs describes the broker with no name, which in Kafka has only what was set for the whole cluster.
+func clusterConfigs(settings []metadata.ClusterValue) []describedConfig {
 	var configs []describedConfig
 	for _, s := range settings {
+		if s.Source == metadata.SourceCluster {
+			configs = append(configs, configOf(s))
+		}
+	}
+	return configs
+}
+
+// brokerConfigs describes one broker: the settings that can be changed while it runs, and then its others.
+func brokerConfigs(own []broker.Setting, live []metadata.ClusterValue) []describedConfig {
+	var configs []describedConfig
+	for _, s := range live {
+		configs = append(configs, configOf(s))
+	}
+	for _, s := range own {
+		if slices.ContainsFunc(live, func(v metadata.ClusterValue) bool { return v.Name == s.Name }) {
+			continue
+		}
 		source := kmsg.ConfigSourceStaticBrokerConfig
 		if s.Default {
 			source = kmsg.ConfigSourceDefaultConfig
@@ -160,9 +171,12 @@ func (c *conn) incrementalAlterConfigs(req *kmsg.IncrementalAlterConfigsRequest)
 
 // configure makes the change, with the given edits added to it.
 func (c *conn) configure(ctx context.Context, r resource, edits []edit, change broker.SettingsChange) (*metadata.Topic, error) {
-	if r.kind != kmsg.ConfigResourceTypeTopic {
-		return nil, errcode.New(errcode.InvalidRequest,
-			"only a topic's settings can be changed at run time; for a broker's, change its file and restart it")
+	switch {
+	case r.kind == kmsg.ConfigResourceTypeBroker && r.name != "":
+		return nil, errcode.New(errcode.InvalidRequest, "one broker's settings cannot be changed while it runs; change them for "+
+			"the whole cluster (the broker with the empty name, or --entity-default), or change its file and restart it")
+	case r.kind != kmsg.ConfigResourceTypeBroker && r.kind != kmsg.ConfigResourceTypeTopic:
+		return nil, errNoSettings(r.kind)
 	}
 	for e, repeated := range distinct(edits, func(e edit) string { return e.Name }) {
 		if repeated {
@@ -173,6 +187,10 @@ func (c *conn) configure(ctx context.Context, r resource, edits []edit, change b
 			return nil, err
 		}
 		change.Edits = append(change.Edits, translated)
+	}
+	if r.kind == kmsg.ConfigResourceTypeBroker {
+		_, err := c.broker.ConfigureCluster(ctx, change)
+		return nil, err
 	}
 	t, err := topicNamed(c.broker.Image(), r.name)
 	if err != nil {

@@ -31,7 +31,7 @@ func (c *conn) createTopics(req *kmsg.CreateTopicsRequest) *kmsg.CreateTopicsRes
 			out.ReplicationFactor = int16(len(t.Partitions[0].Replicas))
 			for _, s := range c.broker.Image().DescribeSettings(t) {
 				out.Configs = append(out.Configs,
-					kmsg.CreateTopicsResponseTopicConfig{Name: s.Name, Value: new(s.Value), Source: int8(sourceOf(s))})
+					kmsg.CreateTopicsResponseTopicConfig{Name: s.Name, Value: new(s.Value), Source: int8(configSources[s.Source])})
 			}
 		}
 		resp.Topics = append(resp.Topics, out)

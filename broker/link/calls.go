@@ -103,3 +103,35 @@ func (l *Link) Quorum(ctx context.Context) (*clusterv1.QuorumResponse, error) {
 	}
 	return nil, errNoController
 }
+
+// Releases returns what each controller supports. The active one asks the others, and waits a little for each.
+func (l *Link) Releases(ctx context.Context) (*clusterv1.ReleasesResponse, error) {
+	ctx, cancel := context.WithTimeout(ctx, electionWait)
+	defer cancel()
+	if c, _ := l.current(); c != nil {
+		if resp, err := c.Releases(ctx, &clusterv1.ReleasesRequest{}); err == nil {
+			return resp, nil
+		}
+	}
+	return nil, errNoController
+}
+
+// Survey is [Link.Quorum] with what each controller has just said of itself. It waits for an election to end.
+func (l *Link) Survey(ctx context.Context) (*clusterv1.QuorumResponse, error) {
+	ctx, cancel := context.WithTimeout(ctx, electionWait)
+	defer cancel()
+	for {
+		c, changed := l.current()
+		if c != nil {
+			if resp, err := c.Quorum(ctx, &clusterv1.QuorumRequest{Survey: true}); err == nil && resp.GetActive() >= 0 {
+				return resp, nil
+			}
+		}
+		select {
+		case <-changed:
+		case <-time.After(longestPause):
+		case <-ctx.Done():
+			return nil, errNoController
+		}
+	}
+}

@@ -37,6 +37,8 @@ type Status struct {
 type News struct {
 	// Joined is the cluster that has just accepted the broker.
 	Joined id.Cluster
+	// Recovery comes with Joined. It must be stored before the broker acts on anything that follows.
+	Recovery id.Recovery
 	// Image is a newer image than any before.
 	Image *metadata.Image
 	// Heard is a time from which silence cannot get the broker fenced for a session timeout.
@@ -64,6 +66,8 @@ type Session struct {
 	started  time.Time
 	image    *metadata.Image
 	epoch    id.BrokerEpoch
+	// owesHoldings is set from a controller's request for them until a registration is accepted.
+	owesHoldings bool
 
 	// These belong to the present stream.
 	registered bool
@@ -78,7 +82,7 @@ type Session struct {
 func NewSession(now time.Time, register *clusterv1.Register) *Session {
 	return &Session{
 		register: proto.CloneOf(register), timeout: time.Duration(register.GetSessionTimeoutMs()) * time.Millisecond,
-		started: now, image: metadata.Empty(),
+		started: now, image: metadata.EmptyFor(metadata.SupportOf(register.GetSupport())),
 	}
 }
 
@@ -128,8 +132,12 @@ func (s *Session) Receive(now time.Time, resp *clusterv1.SessionResponse) (News,
 	s.heard = now
 	switch m := resp.GetMessage().(type) {
 	case *clusterv1.SessionResponse_Rejected:
+		s.owesHoldings = s.owesHoldings || m.Rejected.GetHoldingsWanted()
 		return News{}, &Rejection{Err: errorOf(m.Rejected), Active: m.Rejected.GetActiveController()}
 	case *clusterv1.SessionResponse_Registered:
+		if !id.Recovery(m.Registered.GetRecovery()).Follows(id.Recovery(s.register.GetRecovery())) {
+			return News{}, errors.New("the controller belongs to a quorum that a recovery has replaced")
+		}
 		return s.accepted(m.Registered), nil
 	case *clusterv1.SessionResponse_Snapshot:
 		return s.snapshotPart(m.Snapshot)
@@ -148,8 +156,8 @@ func (s *Session) Receive(now time.Time, resp *clusterv1.SessionResponse) (News,
 
 func (s *Session) accepted(m *clusterv1.Registered) News {
 	s.registered, s.epoch = true, id.BrokerEpoch(m.GetBrokerEpoch())
-	s.register.ClusterId = m.GetClusterId()
-	return News{Joined: id.FromBytes[id.Cluster](m.GetClusterId()), Heard: s.opened}
+	s.register.ClusterId, s.register.Recovery, s.owesHoldings = m.GetClusterId(), m.GetRecovery(), false
+	return News{Joined: id.FromBytes[id.Cluster](m.GetClusterId()), Recovery: id.Recovery(m.GetRecovery()), Heard: s.opened}
 }
 
 func (s *Session) snapshotPart(part *clusterv1.SnapshotPart) (News, error) {
@@ -161,7 +169,7 @@ func (s *Session) snapshotPart(part *clusterv1.SnapshotPart) (News, error) {
 	}
 	data := s.snapshot
 	s.snapshot = nil
-	return s.advance(metadata.Unmarshal(data))
+	return s.advance(metadata.UnmarshalFor(metadata.SupportOf(s.register.GetSupport()), data))
 }
 
 func (s *Session) advance(image *metadata.Image, err error) (News, error) {

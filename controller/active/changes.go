@@ -25,7 +25,7 @@ var (
 func (e Requested) happen(m *Machine) {
 	switch {
 	case e.Change.GetValidateOnly():
-		m.reply(Reply{e.Request, m.change(decide.New(m.image, m.inTouch), e.Change)})
+		m.reply(Reply{e.Request, m.gatedChange(decide.New(m.image, m.inTouch), e)})
 	case len(m.changes) >= maxQueuedChanges:
 		m.reply(failure(e.Request, errcode.New(errcode.NoController, "%d changes are already waiting for the controllers; nothing was changed", maxQueuedChanges)))
 	default:
@@ -36,13 +36,13 @@ func (e Requested) happen(m *Machine) {
 func (m *Machine) makeChanges(draft *decide.Draft, d *decision) {
 	n := min(len(m.changes), maxChangesInEntry)
 	for _, e := range m.changes[:n] {
-		d.replies = append(d.replies, Reply{e.Request, m.change(draft, e.Change)})
+		d.replies = append(d.replies, Reply{e.Request, m.gatedChange(draft, e)})
 	}
 	m.changes = slices.Delete(m.changes, 0, n)
 }
 
-func (m *Machine) change(draft *decide.Draft, request *clusterv1.ChangeRequest) *clusterv1.ChangeResponse {
-	response := &clusterv1.ChangeResponse{}
+func (m *Machine) change(draft *decide.Draft, e Requested) *clusterv1.ChangeResponse {
+	request, response := e.Change, &clusterv1.ChangeResponse{}
 	var err error
 	switch change := request.GetChange().(type) {
 	case *clusterv1.ChangeRequest_CreateTopic:
@@ -53,6 +53,14 @@ func (m *Machine) change(draft *decide.Draft, request *clusterv1.ChangeRequest) 
 		err = draft.GrowTopic(change.GrowTopic)
 	case *clusterv1.ChangeRequest_ConfigureTopic:
 		err = draft.ConfigureTopic(change.ConfigureTopic)
+	case *clusterv1.ChangeRequest_Decommission:
+		err = draft.Decommission(id.Node(change.Decommission.GetNode()), change.Decommission.GetOnlyIfEmpty())
+	case *clusterv1.ChangeRequest_Recommission:
+		err = draft.Recommission(id.Node(change.Recommission.GetNode()))
+	case *clusterv1.ChangeRequest_ConfigureCluster:
+		err = configureCluster(draft, change.ConfigureCluster, response)
+	case *clusterv1.ChangeRequest_RaiseLevel:
+		err = raiseLevel(draft, e, response)
 	case *clusterv1.ChangeRequest_AllocateProducerIds:
 		if !request.GetValidateOnly() { // ids from a draft that is thrown away would be given out again
 			response.FirstProducerId, response.ProducerIdCount = int64(draft.AllocateProducerIDs()), decide.ProducerIDBlock

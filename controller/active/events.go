@@ -43,6 +43,8 @@ type Probed struct {
 type Requested struct {
 	Request Request
 	Change  *clusterv1.ChangeRequest
+	// Controllers is what each member of the Raft group supports. Only a raise of the level needs it.
+	Controllers []*clusterv1.ControllerRelease
 }
 
 // Committed is the event that the entry from [Actions.Log] is in the log, and has made Image.

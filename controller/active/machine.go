@@ -28,8 +28,11 @@ const (
 // Config is what a machine needs besides its image.
 type Config struct {
 	Node id.Node
-	// Cluster becomes the cluster's id if the image has none.
+	// Cluster and Level become the cluster's id and metadata version if the image has no id.
 	Cluster id.Cluster
+	Level   metadata.Level
+	// Additions says which changes need which level.
+	Additions metadata.Additions
 	// RebalanceInterval is the time between checks for partitions to return to their preferred replicas.
 	// A partition is moved if two checks in a row find it ready. With 0 there are no checks.
 	RebalanceInterval time.Duration
@@ -130,7 +133,7 @@ func (m *Machine) untilNextDeadline() time.Duration {
 // relies on a broker that is known to be gone.
 func (m *Machine) decide() {
 	draft, d := decide.New(m.image, m.inTouch), &decision{}
-	draft.NameCluster(m.config.Cluster)
+	draft.NameCluster(m.config.Cluster, m.config.Level)
 	m.fenceAndDrain(draft)
 	m.admit(draft, d)
 	m.servePartitions(draft, d)
@@ -139,6 +142,7 @@ func (m *Machine) decide() {
 	m.makeChanges(draft, d)
 	m.rebalance(draft)
 	m.tidy(draft)
+	draft.RemoveEmptied()
 
 	if d.entry, d.notes = draft.Entry(), draft.Notes(); d.entry == nil {
 		m.conclude(d)

@@ -124,7 +124,7 @@ func (w *world) do(command string) []string {
 		}
 	}
 	w.seen = nil
-	if !w.doBroker(fields[0], a) && !w.doReplica(fields[0], a) && !w.doChange(fields[0], a) && !w.doController(fields[0], a) {
+	if !w.doBroker(fields[0], a) && !w.doReplica(fields[0], a) && !w.doChange(fields[0], a) && !w.doCluster(fields[0], a) && !w.doController(fields[0], a) {
 		w.t.Fatalf("unknown command %q", command)
 	}
 	w.checkBrokersAgree()
@@ -165,8 +165,9 @@ func (w *world) doBroker(verb string, a arguments) bool {
 func (w *world) register(name string, a arguments) {
 	p, node := w.processes[name], number(name)
 	if p == nil {
-		p = &process{name: name, image: metadata.Empty(), register: &clusterv1.Register{
-			Node: node, SessionTimeoutMs: a.number("timeout", 3000), TopicDefaults: a.settings,
+		p = &process{name: name, image: metadata.EmptyFor(a.support()), register: &clusterv1.Register{
+			Support: a.support().Message(),
+			Node:    node, SessionTimeoutMs: a.number("timeout", 3000), TopicDefaults: a.settings,
 			DiskId:     metadatatest.ID[id.Disk](fmt.Sprint(node, a.options["disk"])).Bytes(),
 			ProcessId:  metadatatest.ID[id.Process](name).Bytes(),
 			ClusterId:  metadatatest.ID[id.Cluster](cmp.Or(a.options["cluster"], "cluster")).Bytes(),
@@ -258,6 +259,10 @@ func (w *world) doChange(verb string, a arguments) bool {
 			target.Replicas = &clusterv1.ReplicaList{Nodes: numbers(a.options["to"])}
 		}
 		request.Change = &clusterv1.ChangeRequest_Reassign{Reassign: &clusterv1.Reassign{Targets: slices.Repeat([]*clusterv1.PartitionTarget{target}, int(a.number("times", 1)))}}
+	case "decommission":
+		request.Change = &clusterv1.ChangeRequest_Decommission{Decommission: &clusterv1.Decommission{Node: number(a.words[0])}}
+	case "recommission":
+		request.Change = &clusterv1.ChangeRequest_Recommission{Recommission: &clusterv1.Recommission{Node: number(a.words[0])}}
 	case "producer-ids":
 		request.Change = &clusterv1.ChangeRequest_AllocateProducerIds{}
 	default:

@@ -52,7 +52,7 @@ type process struct {
 
 func newWorld(t *testing.T) *world {
 	w := &world{
-		t: t, now: time.Unix(0, 0), image: metadata.Empty(), streams: []*process{nil},
+		t: t, now: time.Unix(0, 0), image: metadata.EmptyFor(metadata.Support{Max: 9}), streams: []*process{nil},
 		config:    Config{Node: 101, Cluster: metadatatest.ID[id.Cluster]("cluster")},
 		processes: map[string]*process{}, refusing: map[id.Node]bool{},
 	}
@@ -130,7 +130,7 @@ func (w *world) deliver(send Send) {
 		for part := range SnapshotParts(send.Snapshot) {
 			data = append(data, part.GetSnapshot().GetData()...)
 		}
-		p.image, err = metadata.Unmarshal(data)
+		p.image, err = metadata.UnmarshalFor(metadata.SupportOf(p.register.GetSupport()), data)
 	case m.GetCommitted() != nil:
 		w.tracef("entry to %s", p.name)
 		p.image, err = p.image.Apply(id.ImageVersion(m.GetCommitted().GetVersion()), m.GetCommitted().GetEntry())
@@ -210,11 +210,17 @@ func (w *world) advance(d time.Duration) {
 
 // describe writes down what an entry changed.
 func (w *world) describe(before *metadata.Image) {
-	for _, b := range w.image.Brokers() {
+	if w.image.Level() != before.Level() {
+		w.sayf("level %d", w.image.Level())
+	}
+	for _, b := range w.image.Registrations() {
 		if was := before.Broker(b.ID); was == nil || was.Epoch != b.Epoch {
 			w.sayf("broker %d %s epoch=%d", b.ID, b.State, b.Epoch)
 		} else if was.State != b.State {
 			w.sayf("broker %d %s", b.ID, b.State)
+		}
+		if was := before.Broker(b.ID); was != nil && was.Standing != b.Standing {
+			w.sayf("broker %d %s", b.ID, [...]string{"member", "leaving", "removed"}[b.Standing])
 		}
 	}
 	var lines []string

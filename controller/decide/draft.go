@@ -60,10 +60,11 @@ func (d *Draft) Entry() *clusterv1.Entry { return d.edit.Entry() }
 // Notes returns the reasons for the decisions, in order.
 func (d *Draft) Notes() []Note { return d.notes }
 
-// NameCluster gives the cluster its id, unless it has one.
-func (d *Draft) NameCluster(cluster id.Cluster) {
+// NameCluster gives the cluster its id and its first level, unless it has them.
+func (d *Draft) NameCluster(cluster id.Cluster, level metadata.Level) {
 	if d.edit.Cluster().IsZero() {
 		d.edit.SetCluster(cluster)
+		d.edit.SetLevel(max(level, metadata.FirstLevel))
 		d.notef("founded cluster %s", cluster)
 	}
 }

@@ -19,19 +19,9 @@ func (d *Draft) ConfigureTopic(request *clusterv1.ConfigureTopic) error {
 	if err != nil {
 		return err
 	}
-	settings := map[string]string{}
-	if !request.GetReplace() {
-		maps.Copy(settings, t.Settings)
-	}
-	edited := map[string]bool{}
-	for _, edit := range request.GetEdits() {
-		if edited[edit.GetKey()] {
-			return errcode.New(errcode.InvalidRequest, "the setting %q is changed twice in one request", edit.GetKey())
-		}
-		edited[edit.GetKey()] = true
-		if err := d.editSetting(settings, edit); err != nil {
-			return err
-		}
+	settings, err := edited(t.Settings, request, metadata.FindTopicSetting, d.valueOf)
+	if err != nil {
+		return err
 	}
 	if err := cmp.Or(checkSameLanes(t, settings), checkSettings(settings, fewestReplicas(t))); err != nil {
 		return err
@@ -44,11 +34,39 @@ func (d *Draft) ConfigureTopic(request *clusterv1.ConfigureTopic) error {
 	return nil
 }
 
-func (d *Draft) editSetting(settings map[string]string, edit *clusterv1.SettingEdit) error {
-	setting, err := metadata.FindTopicSetting(edit.GetKey())
-	if err != nil {
-		return err
+// editing is a request to change the settings of a topic or of the cluster.
+type editing interface {
+	GetReplace() bool
+	GetEdits() []*clusterv1.SettingEdit
+}
+
+// valueFunc returns what a known setting comes to under the given settings, be it inherited.
+type valueFunc func(settings map[string]string, name string) string
+
+// edited returns a copy of present with the request's edits. The caller checks the values that result.
+func edited[C metadata.Config](present map[string]string, request editing, find func(string) (metadata.Setting[C], error), valueOf valueFunc) (map[string]string, error) {
+	settings := map[string]string{}
+	if !request.GetReplace() {
+		maps.Copy(settings, present)
 	}
+	seen := map[string]bool{}
+	for _, edit := range request.GetEdits() {
+		if seen[edit.GetKey()] {
+			return nil, errcode.New(errcode.InvalidRequest, "the setting %q is changed twice in one request", edit.GetKey())
+		}
+		seen[edit.GetKey()] = true
+		setting, err := find(edit.GetKey())
+		if err != nil {
+			return nil, err
+		}
+		if err := editSetting(settings, setting, edit, valueOf); err != nil {
+			return nil, err
+		}
+	}
+	return settings, nil
+}
+
+func editSetting[C metadata.Config](settings map[string]string, setting metadata.Setting[C], edit *clusterv1.SettingEdit, valueOf valueFunc) error {
 	switch op := edit.GetOp(); op {
 	case clusterv1.SettingEdit_OP_SET:
 		settings[setting.Name] = edit.GetValue()
@@ -61,7 +79,7 @@ func (d *Draft) editSetting(settings map[string]string, edit *clusterv1.SettingE
 		if err := setting.Check(edit.GetValue()); err != nil {
 			return err
 		}
-		items := metadata.SplitList(d.valueOf(settings, setting.Name))
+		items := metadata.SplitList(valueOf(settings, setting.Name))
 		for _, item := range metadata.SplitList(edit.GetValue()) {
 			if op == clusterv1.SettingEdit_OP_SUBTRACT {
 				items = slices.DeleteFunc(items, func(other string) bool { return other == item })
@@ -90,19 +108,26 @@ func checkSettings(settings map[string]string, replicas int) error {
 	if _, err := metadata.LanesOf(settings); err != nil {
 		return err
 	}
-	number := func(name string) (int64, bool) {
-		n, err := strconv.ParseInt(strings.TrimSpace(settings[name]), 10, 64)
-		return n, err == nil
-	}
 	if minISR := ownMinISR(settings); minISR > replicas {
 		return errcode.New(errcode.InvalidConfig, "%s cannot be %d: it must be from 1 to the topic's replica count, which is %d",
 			metadata.MinISRSetting, minISR, replicas)
 	}
-	least, _ := number("min.compaction.lag.ms")
-	if most, set := number("max.compaction.lag.ms"); set && least > most {
-		return errcode.New(errcode.InvalidConfig, "min.compaction.lag.ms (%d) cannot be above max.compaction.lag.ms (%d)", least, most)
+	return checkCompactionLags(settings, "")
+}
+
+// checkCompactionLags compares the two lags, whose names begin with prefix.
+func checkCompactionLags(settings map[string]string, prefix string) error {
+	lower, upper := prefix+"min.compaction.lag.ms", prefix+"max.compaction.lag.ms"
+	least, _ := number(settings[lower])
+	if most, set := number(settings[upper]); set && least > most {
+		return errcode.New(errcode.InvalidConfig, "%s (%d) cannot be above %s (%d)", lower, least, upper, most)
 	}
 	return nil
+}
+
+func number(value string) (n int64, ok bool) {
+	n, err := strconv.ParseInt(strings.TrimSpace(value), 10, 64)
+	return n, err == nil
 }
 
 // ownMinISR returns the min.insync.replicas among a topic's own settings, or 0.

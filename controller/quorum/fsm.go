@@ -9,6 +9,7 @@ import (
 	"github.com/hashicorp/raft"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/sluicemq/sluice/errcode"
 	"github.com/sluicemq/sluice/internal/id"
 	"github.com/sluicemq/sluice/metadata"
 	clusterv1 "github.com/sluicemq/sluice/proto/cluster/v1"
@@ -18,6 +19,8 @@ import (
 type fsm struct {
 	image atomic.Pointer[metadata.Image]
 	fail  func(error)
+	// support bounds the snapshots that this node reads.
+	support metadata.Support
 	// broken is set by an entry that this node cannot apply. Others may have applied it, so from then on this
 	// node's image is not the cluster's. Only Raft's FSM goroutine touches it.
 	broken error
@@ -61,7 +64,10 @@ func (f *fsm) Restore(source io.ReadCloser) error {
 	if err != nil {
 		return err
 	}
-	image, err := metadata.Unmarshal(data)
+	image, err := metadata.UnmarshalFor(f.support, data)
+	if errors.Is(err, errcode.UnsupportedVersion) {
+		f.fail(err) // Raft would only try again
+	}
 	if err != nil {
 		return err
 	}

@@ -1,6 +1,7 @@
-// Package quorum keeps the metadata log on one, three or five controllers, with hashicorp/raft.
+// Package quorum keeps the metadata log on a group of controllers, with hashicorp/raft.
 //
-// The group runs itself. It is founded once, when every controller has said that it is blank. A Raft server
+// The group is founded once, when every controller has said that it is blank. From then on Raft's configuration
+// alone says which nodes are members, and only an operator changes that. A Raft server
 // is a node with one particular data folder, so a controller that returns with an empty folder is a stranger:
 // the leader removes its former self, and gives it a vote once it has caught up. Gossip only suggests where
 // to look; whatever is acted on has been asked of the controller itself.
@@ -53,8 +54,10 @@ type Config struct {
 	Gossip  *membership.Gossip
 	// Advertised is the host:port at which others reach the peer port.
 	Advertised string
-	// Size is the number of controllers: 1, 3 or 5.
+	// Size is the number of controllers that found a new cluster: 1, 3 or 5.
 	Size int
+	// Support is the member's release, and the metadata versions with which it runs.
+	Support metadata.Support
 	// SnapshotEntries is how many entries are logged between snapshots, and kept after one. 0 means 2048.
 	SnapshotEntries uint64
 	// BeforeDisk, if set, is called before Raft's log is written, which does not go through Dir's file system.
@@ -75,6 +78,11 @@ type Member struct {
 	started atomic.Bool
 	// orphaned is set while Raft still follows a leader whose process is known to have ended.
 	orphaned atomic.Bool
+	// claimed is the last broker with data that asked to register while this member was blank.
+	claimed atomic.Pointer[claim]
+	orders  chan order
+	// barrierTerm is the last term in which this member, as leader, passed a barrier.
+	barrierTerm atomic.Uint64
 
 	life  context.Context
 	end   context.CancelFunc
@@ -92,19 +100,27 @@ func Open(config Config) (*Member, error) {
 	}
 	m := &Member{
 		config: config, self: identity{config.Node, config.Dir.Disk(), config.Advertised},
-		ready: make(chan struct{}), failed: make(chan error, 1),
+		ready: make(chan struct{}), failed: make(chan error, 1), orders: make(chan order),
 	}
 	m.life, m.end = context.WithCancel(context.Background())
-	m.fsm = &fsm{fail: m.fail}
-	m.fsm.image.Store(metadata.Empty())
+	m.fsm = &fsm{support: config.Support, fail: m.fail}
+	m.fsm.image.Store(metadata.EmptyFor(config.Support))
 	if err := m.startRaft(); err != nil {
 		m.end()
-		return nil, fmt.Errorf("cannot use the metadata log in %q: %w; if most other controllers are running, "+
-			"start this one with an empty data folder and it will be rebuilt from them", config.Dir.Path(), err)
+		if len(m.failed) > 0 {
+			return nil, <-m.failed // Raft hides why a snapshot was refused
+		}
+		return nil, m.unusable(err)
 	}
 	m.tasks.Go(m.supervise)
 	m.tasks.Go(m.watch)
 	return m, nil
+}
+
+func (m *Member) unusable(err error) error {
+	return fmt.Errorf("cannot use the metadata log in %q: %w; if most other controllers are running, "+
+		`start this one with an empty data folder and it will be rebuilt from them; if not, see "Recover a lost quorum" in docs/operations.md`,
+		m.config.Dir.Path(), err)
 }
 
 func (m *Member) startRaft() (err error) {
@@ -112,9 +128,10 @@ func (m *Member) startRaft() (err error) {
 	if m.store, err = openStore(m.config.Dir, m.config.BeforeDisk, m.config.Logger); err != nil {
 		return err
 	}
+	m.store.damaged = func(err error) { m.fail(m.unusable(err)) }
 	m.streams = &streams{
 		Listener: m.config.Network.Listener(peer.Raft), life: m.life, self: m.self,
-		network: m.config.Network, gossip: m.config.Gossip, standing: m.standing, hungUp: make(chan struct{}, 1),
+		network: m.config.Network, gossip: m.config.Gossip, standing: m.standing, lineage: m.lineage, hungUp: make(chan struct{}, 1),
 	}
 	m.transport = &transport{life: m.life, leads: m.leads, NetworkTransport: raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
 		Stream: m.streams, Logger: logger, Timeout: callTimeout, MaxPool: pooledConnections,
@@ -136,7 +153,7 @@ func (m *Member) startRaft() (err error) {
 	return nil
 }
 
-// Ready is closed once the member is in the group and has known a leader.
+// Ready is closed once the member has a vote, and has caught up with a leader.
 func (m *Member) Ready() <-chan struct{} { return m.ready }
 
 // Failed delivers the reason why the member cannot go on. Its process should then exit.
@@ -164,14 +181,19 @@ func (m *Member) Leader() (id.Node, string) {
 
 // Barrier returns an image with every entry that any leader has committed. Only the leader can call it.
 func (m *Member) Barrier() (*metadata.Image, error) {
+	term := m.raft.CurrentTerm()
 	if err := m.await(m.raft.Barrier(callTimeout)); err != nil {
 		return nil, err
 	}
-	return m.Image(), nil
+	return m.passBarrier(term)
 }
 
 // Append logs an entry, and returns the image that it made. After an error the entry may yet be committed.
 func (m *Member) Append(entry *clusterv1.Entry) (*metadata.Image, error) {
+	if err := metadata.Added().Check(entry); err != nil {
+		m.config.Logger.Error("a decision was not logged, because older nodes could not read it", "cause", err)
+		return nil, err
+	}
 	data, err := proto.Marshal(entry)
 	if err != nil {
 		return nil, err
@@ -207,9 +229,12 @@ func settled(ctx context.Context, future raft.Future) error {
 func (m *Member) Describe() *clusterv1.QuorumResponse {
 	leader, _ := m.Leader()
 	view := &clusterv1.QuorumResponse{Active: int32(leader), Term: m.raft.CurrentTerm(), ImageVersion: uint64(m.Image().Version())}
+	view.CommittedIndex = m.raft.CommitIndex()
 	for _, server := range m.servers() {
 		i := m.streams.locate(server.Address)
-		view.Members = append(view.Members, &clusterv1.QuorumMember{Node: int32(i.node), PeerAddress: i.address, Voter: server.Suffrage == raft.Voter})
+		view.Members = append(view.Members, &clusterv1.QuorumMember{
+			Node: int32(i.node), DiskId: i.disk.Bytes(), PeerAddress: i.address, Voter: server.Suffrage == raft.Voter,
+		})
 	}
 	slices.SortFunc(view.Members, func(a, b *clusterv1.QuorumMember) int { return cmp.Compare(a.GetNode(), b.GetNode()) })
 	return view
@@ -232,8 +257,17 @@ func (m *Member) standing() (*clusterv1.Standing, bool) {
 	leader, _ := m.Leader()
 	return &clusterv1.Standing{
 		Node: int32(m.self.node), DiskId: m.self.disk.Bytes(), ClusterId: m.config.Dir.Cluster().Bytes(), PeerAddress: m.self.address,
+		Recovery: uint64(m.Image().Recovery()), CommittedIndex: m.raft.CommitIndex(),
 		QuorumSize: int32(m.config.Size), LastIndex: m.raft.LastIndex(), KnowsLeader: leader != id.NoNode && !m.orphaned.Load(),
+		Support: m.config.Support.Message(), Level: uint32(m.settledLevel()),
 	}, true
+}
+
+// lineage returns the recovery that this member's log comes from. A blank log may yet come from any.
+// A recovered log begins with a snapshot, which is in the image before it counts in the last index.
+func (m *Member) lineage() (recovery id.Recovery, blank bool) {
+	blank = !m.started.Load() || m.raft.LastIndex() == 0
+	return m.Image().Recovery(), blank
 }
 
 // Close hands the lead to another controller if this one has it, and leaves the group's traffic.

@@ -28,8 +28,8 @@ func (m *Member) supervise() {
 	var (
 		waiting complaint
 		hungUp  time.Time
+		ready   bool
 	)
-	becomeReady := sync.OnceFunc(func() { close(m.ready) })
 	for pause := shortestPause; ; {
 		changed := m.config.Gossip.Changed()
 		if cluster := m.Image().Cluster(); !cluster.IsZero() && cluster != m.config.Dir.Cluster() {
@@ -38,11 +38,20 @@ func (m *Member) supervise() {
 				return
 			}
 		}
+		if err := m.checkLevel(); err != nil {
+			m.fail(err)
+			return
+		}
 		acted, obstacle := m.tend(hungUp)
 		limit := leaderlessPause
 		if leader, _ := m.Leader(); leader != id.NoNode && m.hasServer(m.self.serverID()) && !m.orphaned.Load() {
-			limit = longestPause
-			becomeReady()
+			if !ready && m.hasCaughtUp() {
+				ready = true
+				close(m.ready)
+			}
+			if ready && !m.hasLearner() {
+				limit = longestPause
+			}
 		}
 		if waiting.due(obstacle) {
 			m.config.Logger.Warn(obstacle)
@@ -55,6 +64,10 @@ func (m *Member) supervise() {
 			return
 		case <-m.streams.hungUp:
 			pause, hungUp = shortestPause, time.Now()
+		case o := <-m.orders:
+			node, err := m.carryOut(o)
+			o.done <- verdict{node, err}
+			pause = shortestPause
 		case <-changed:
 			pause = shortestPause
 		case <-time.After(pause):
@@ -62,11 +75,25 @@ func (m *Member) supervise() {
 	}
 }
 
+// hasCaughtUp reports whether the group could count on this member if another were stopped now.
+func (m *Member) hasCaughtUp() bool {
+	leader, address := m.Leader()
+	if !m.isVoter() || leader == m.self.node {
+		return m.isVoter()
+	}
+	standing, err := m.streams.ask(address)
+	return err == nil && m.raft.LastIndex() >= standing.GetCommittedIndex()
+}
+
+func (m *Member) hasLearner() bool {
+	return slices.ContainsFunc(m.servers(), func(s raft.Server) bool { return s.Suffrage != raft.Voter })
+}
+
 // tend takes at most one step. If something stands in the way, it says what.
 func (m *Member) tend(hungUp time.Time) (acted bool, obstacle string) {
 	leader, address := m.Leader()
 	if leader != id.NoNode && leader != m.self.node {
-		m.outliveLeader(address, hungUp)
+		m.outliveLeader(leader, address, hungUp)
 		return false, ""
 	}
 	m.orphaned.Store(false)
@@ -75,10 +102,17 @@ func (m *Member) tend(hungUp time.Time) (acted bool, obstacle string) {
 		return m.reconcile()
 	case m.raft.LastIndex() == 0:
 		return m.found()
-	case m.raft.State() == raft.Follower && m.isFavourite(m.survey()):
+	}
+	standings := m.survey()
+	if !m.hasServer(m.self.serverID()) {
+		return false, fmt.Sprintf("this controller is not in the quorum; stop it, or run sluice controller add %d", m.self.node)
+	}
+	if m.raft.State() == raft.Follower && m.isFavourite(standings) {
 		m.standForElection()
 	}
-	return false, fmt.Sprintf("there is no active controller: %d of the %d must be running and in reach", m.config.Size/2+1, m.config.Size)
+	voters := len(m.voters())
+	return false, fmt.Sprintf("there is no active controller: %d of the %d must be running and in reach. "+
+		`If they are lost for good, see "Recover a lost quorum" in docs/operations.md`, voters/2+1, voters)
 }
 
 // survey asks every controller that gossip or Raft knows of, and returns the answers in order of node, with
@@ -89,7 +123,7 @@ func (m *Member) survey() []*clusterv1.Standing {
 		addresses = append(addresses, m.streams.locate(server.Address).address)
 	}
 	slices.Sort(addresses)
-	addresses = slices.DeleteFunc(slices.Compact(addresses), func(a string) bool { return a == m.self.address })
+	addresses = slices.DeleteFunc(slices.Compact(addresses), func(a string) bool { return a == m.self.address || a == "" })
 
 	answers := make([]*clusterv1.Standing, len(addresses)+1)
 	var asking sync.WaitGroup
@@ -99,11 +133,14 @@ func (m *Member) survey() []*clusterv1.Standing {
 	asking.Wait()
 	answers[len(addresses)], _ = m.standing()
 	answers = slices.DeleteFunc(answers, func(s *clusterv1.Standing) bool { return s == nil })
-	order := func(a, b *clusterv1.Standing) int {
+	for _, s := range answers {
+		m.checkSuperseded(id.FromBytes[id.Cluster](s.GetClusterId()), id.Node(s.GetNode()), id.Recovery(s.GetRecovery()))
+	}
+	byIdentity := func(a, b *clusterv1.Standing) int {
 		return cmp.Or(cmp.Compare(a.GetNode(), b.GetNode()), slices.Compare(a.GetDiskId(), b.GetDiskId()))
 	}
-	slices.SortFunc(answers, order)
-	return slices.CompactFunc(answers, func(a, b *clusterv1.Standing) bool { return order(a, b) == 0 })
+	slices.SortFunc(answers, byIdentity)
+	return slices.CompactFunc(answers, func(a, b *clusterv1.Standing) bool { return byIdentity(a, b) == 0 })
 }
 
 // complaint keeps a reason for waiting out of the log unless it lasts, and then to once in repeatInterval.

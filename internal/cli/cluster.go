@@ -19,6 +19,7 @@ type statusJSON struct {
 	ControllerError  string              `json:"controllerError,omitempty"`
 	Controllers      []controllerJSON    `json:"controllers"`
 	Brokers          []brokerJSON        `json:"brokers"`
+	RemovedBrokers   []client.BrokerID   `json:"removedBrokers,omitempty"`
 	Topics           int                 `json:"topics"`
 	Partitions       partitionCountsJSON `json:"partitions"`
 }
@@ -40,6 +41,7 @@ type brokerJSON struct {
 	HTTP     string             `json:"http"`
 	Leaders  int                `json:"leaders"`
 	Replicas int                `json:"replicas"`
+	Leaving  bool               `json:"leaving"`
 }
 
 type partitionCountsJSON struct {
@@ -76,7 +78,9 @@ but cut off from the controller.`,
 			return printTables(cmd, overviewTable(s), brokersTable(s.Brokers), controllersTable(s.Controllers))
 		})
 	}
-	cmd := &cobra.Command{Use: "cluster", Short: "Show the state of the cluster"}
+	cmd := &cobra.Command{Use: "cluster", Short: "Show, configure and upgrade the cluster"}
+	cmd.AddCommand(newRebalanceCommand())
+	cmd.AddCommand(newClusterSettingsCommand(), newClusterAlterCommand(), newClusterVersionCommand(), newClusterUpgradeCommand())
 	cmd.AddCommand(status)
 	return cmd
 }
@@ -115,7 +119,7 @@ func troubles(s client.ClusterStatus) []string {
 func statusAsJSON(s client.ClusterStatus) statusJSON {
 	status := statusJSON{
 		ClusterID: s.ClusterID, Healthy: len(troubles(s)) == 0, ActiveController: -1, Controllers: []controllerJSON{},
-		Brokers: []brokerJSON{}, Topics: s.Topics, Partitions: partitionCountsJSON(s.Partitions),
+		Brokers: []brokerJSON{}, RemovedBrokers: s.RemovedBrokers, Topics: s.Topics, Partitions: partitionCountsJSON(s.Partitions),
 	}
 	if s.ControllerErr != nil {
 		status.ControllerError = s.ControllerErr.Error()
@@ -127,7 +131,7 @@ func statusAsJSON(s client.ClusterStatus) statusJSON {
 	}
 	for _, b := range s.Brokers {
 		status.Brokers = append(status.Brokers,
-			brokerJSON{b.ID, b.State, b.Alive, b.Rack, b.GRPCAddress, b.KafkaAddress, b.HTTPAddress, b.Leaders, b.Replicas})
+			brokerJSON{b.ID, b.State, b.Alive, b.Rack, b.GRPCAddress, b.KafkaAddress, b.HTTPAddress, b.Leaders, b.Replicas, b.Leaving})
 	}
 	return status
 }
@@ -137,6 +141,9 @@ func overviewTable(s client.ClusterStatus) *terminal.Table {
 	table.Add("Cluster", s.ClusterID)
 	table.Add("Topics", fmt.Sprintf("%s, with %s", terminal.Number(s.Topics), terminal.Count(s.Partitions.Total, "partition")))
 	table.Add("Health", cmp.Or(strings.Join(troubles(s), "; "), "ok"))
+	for _, node := range s.RemovedBrokers {
+		table.Add("Removed", stillRuns(node))
+	}
 	if s.ControllerErr != nil {
 		table.Add("Quorum", s.ControllerErr.Error())
 	}
@@ -146,7 +153,11 @@ func overviewTable(s client.ClusterStatus) *terminal.Table {
 func brokersTable(brokers []client.BrokerStatus) *terminal.Table {
 	table := terminal.NewTable("BROKER", "STATE", "LEADERS", "REPLICAS", "GRPC", "KAFKA", "RACK")
 	for _, b := range brokers {
-		table.Add(known(b.ID), brokerState(b), known(b.Leaders), known(b.Replicas), b.GRPCAddress, b.KafkaAddress, b.Rack)
+		state := brokerState(b)
+		if b.Leaving {
+			state += ", leaving"
+		}
+		table.Add(known(b.ID), state, known(b.Leaders), known(b.Replicas), b.GRPCAddress, b.KafkaAddress, b.Rack)
 	}
 	return table
 }

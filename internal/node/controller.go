@@ -12,7 +12,7 @@ func (p *process) runController(ctx context.Context) error {
 	options := controller.Config{
 		Node: p.settings.ID, Dir: p.dir, Network: p.ports.network, Gossip: p.gossip,
 		Advertised: p.ports.advertised[config.Peer], QuorumSize: p.settings.QuorumSize, Logger: p.logger,
-		SnapshotEntries: p.settings.SnapshotEntries,
+		SnapshotEntries: p.settings.SnapshotEntries, Support: p.settings.Support,
 	}
 	if p.settings.RebalanceLeaders {
 		options.RebalanceInterval = p.settings.RebalanceInterval
