@@ -139,6 +139,7 @@ func (r *Replica) need() (need request) {
 		need.report = &clusterv1.LogReport{
 			TopicId: topic.Bytes(), Partition: partition, LeaderEpoch: int32(r.meta.LeaderEpoch),
 			LastEpoch: int32(r.log.LastEpoch()), EndOffset: int64(r.log.End()), Damaged: damaged, EarlierEpochs: r.earlierEpochs(),
+			CommittedOffset: int64(r.log.Committed()),
 		}
 	}
 	lastCopy := r.leader != nil && len(r.meta.ISR)+len(r.meta.Eligible) == 1

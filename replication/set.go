@@ -154,6 +154,9 @@ func (s *Set) Apply(now time.Time, image *metadata.Image) {
 		}
 		delete(next.replicas, topic)
 	}
+	if image.Recovery() != old.image.Recovery() {
+		next.retireUnknown()
+	}
 	if slices.ContainsFunc(delta.Changed, func(tp id.TopicPartition) bool { return s.gains(next, tp) }) {
 		s.purges.choosing.Lock()
 		defer s.purges.choosing.Unlock()

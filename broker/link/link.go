@@ -1,6 +1,7 @@
 package link
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -37,6 +38,8 @@ type Host interface {
 type Config struct {
 	Register *clusterv1.Register
 	Host     Host
+	// Holdings lists the broker's logs, for a controller whose metadata was restored.
+	Holdings func() *clusterv1.Holdings
 	// Controllers returns the peer addresses of the controllers that are known now.
 	Controllers func() []string
 	Dial        func(ctx context.Context, address string) (net.Conn, error)
@@ -99,6 +102,7 @@ func (l *Link) Run(ctx context.Context) error {
 			queue = append(slices.Delete(queue, i, i+1), last)
 		}
 		err := errors.New("none has been found through the seeds")
+		var refusal error // a reason from an active controller says more than a redirection or a closed port
 		for tries := 2 * len(queue); len(queue) > 0 && tries > 0; tries-- {
 			address := queue[0]
 			queue = queue[1:]
@@ -116,13 +120,16 @@ func (l *Link) Run(ctx context.Context) error {
 				last, pause, complained = address, shortestPause/2, time.Now()
 				break
 			}
+			if rejection != nil && rejection.Active == "" {
+				refusal = err
+			}
 			if rejection != nil && rejection.Active != "" && rejection.Active != last && rejection.Active != address {
 				queue = slices.Insert(queue, 0, rejection.Active)
 			}
 		}
 		if time.Since(complained) > complaintInterval {
 			complained = time.Now()
-			l.config.Logger.Warn("no active controller can be reached", "cause", err)
+			l.config.Logger.Warn("no active controller can be reached", "cause", cmp.Or(refusal, err))
 		}
 		l.config.Host.Status(time.Now()) // the disk is watched also while there is no stream
 		select {
@@ -151,8 +158,11 @@ func (l *Link) serve(ctx context.Context, address string) (served bool, err erro
 
 	status := l.config.Host.Status(time.Now())
 	l.mu.Lock()
-	register := l.session.Open(time.Now(), status)
+	register, owesHoldings := l.session.Open(time.Now(), status), l.session.owesHoldings
 	l.mu.Unlock()
+	if owesHoldings {
+		register.GetRegister().Holdings = l.config.Holdings()
+	}
 	_ = stream.Send(register) // a failure shows in Recv, with its cause
 
 	group.Go(func() error { return l.receive(c, stream) })

@@ -47,6 +47,7 @@ func (m *Machine) admit(draft *decide.Draft, d *decision) {
 			m.reject(a.stream, err)
 		case !wait:
 			draft.Register(a.register)
+			draft.Adopt(a.node, a.register.GetHoldings())
 			d.admitted = append(d.admitted, a)
 		}
 		return !wait
@@ -85,6 +86,7 @@ func (m *Machine) welcome(a *applicant, entry *clusterv1.Entry) {
 
 	m.send(a.stream, registered(&clusterv1.Registered{
 		BrokerEpoch: int64(s.epoch), ClusterId: m.image.Cluster().Bytes(), Controller: int32(m.config.Node),
+		Recovery: uint64(m.image.Recovery()),
 	}))
 	switch has, version := a.register.GetImageVersion(), uint64(m.image.Version()); {
 	case has == version:

@@ -1,8 +1,10 @@
 package active
 
 import (
+	"errors"
 	"iter"
 
+	"github.com/sluicemq/sluice/controller/decide"
 	"github.com/sluicemq/sluice/errcode"
 	"github.com/sluicemq/sluice/metadata"
 	clusterv1 "github.com/sluicemq/sluice/proto/cluster/v1"
@@ -29,7 +31,7 @@ func errorOf(err error) *clusterv1.Error {
 	if err == nil {
 		return nil
 	}
-	return &clusterv1.Error{Code: int32(errcode.Of(err)), Message: errcode.Message(err)}
+	return &clusterv1.Error{Code: int32(errcode.Of(err)), Message: errcode.Message(err), HoldingsWanted: errors.Is(err, decide.ErrHoldingsWanted)}
 }
 
 func errorsByIndex(errs []error) map[int32]*clusterv1.Error {

@@ -60,6 +60,7 @@ func (m *Machine) fileReport(s *session, message *clusterv1.LogReport) {
 	report := decide.Report{
 		Node: s.node, BrokerEpoch: s.epoch, LeaderEpoch: record.LeaderEpoch(message.GetLeaderEpoch()),
 		LastEpoch: record.LeaderEpoch(message.GetLastEpoch()), End: record.Offset(message.GetEndOffset()), Damaged: message.GetDamaged(),
+		Committed: record.Offset(message.GetCommittedOffset()),
 	}
 	for _, e := range message.GetEarlierEpochs() {
 		report.Earlier = append(report.Earlier, decide.EpochEnd{Epoch: record.LeaderEpoch(e.GetEpoch()), End: record.Offset(e.GetEndOffset())})

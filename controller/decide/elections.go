@@ -18,6 +18,9 @@ func (d *Draft) Recover(tp id.TopicPartition, reports []Report, graceOver bool) 
 	if p == nil || p.Leader != id.NoNode {
 		return
 	}
+	if d.edit.Restored(p) && (!graceOver || len(d.edit.Awaited()) > 0) {
+		return // any broker may hold it, and those that the metadata does not know need time to register
+	}
 	reports = d.rank(p, reports)
 	silent := nodes(p.Replicas)
 	for _, report := range reports {
@@ -26,7 +29,7 @@ func (d *Draft) Recover(tp id.TopicPartition, reports []Report, graceOver bool) 
 	if len(reports) == 0 || len(silent.where(d.live)) > 0 || len(silent) > 0 && !graceOver {
 		return
 	}
-	if best := bestLog(p, reports); len(p.Eligible) == 0 && len(silent.where(nodes(p.LastKnown).has)) == 0 && d.canLead(best.Node) {
+	if best := d.bestLog(p, reports); len(p.Eligible) == 0 && len(silent.where(nodes(p.LastKnown).has)) == 0 && d.canLead(best.Node) {
 		r := revise(tp, p)
 		r.install(best.Node)
 		d.settle(r, "it has the best log of all that were last in sync")

@@ -18,6 +18,8 @@ type Report struct {
 	LastEpoch   record.LeaderEpoch
 	End         record.Offset
 	Damaged     bool
+	// Committed is the high watermark as far as the replica knows it.
+	Committed record.Offset
 	// Earlier holds the epochs before LastEpoch, newest first. A whole list ends with [record.NoLeaderEpoch].
 	Earlier []EpochEnd
 }
@@ -73,7 +75,10 @@ func trueFirst(a, b bool) int {
 // so a replica that missed that may hold an uncommitted tail of a higher epoch than theirs. But one that was in
 // sync to the last has every committed record, or else a beginning of them. So the replicas are taken in the
 // order of LastKnown, the rest after them, and a log gives way only to a better one that holds all of it.
-func bestLog(p *metadata.Partition, ranked []Report) Report {
+func (d *Draft) bestLog(p *metadata.Partition, ranked []Report) Report {
+	if d.edit.Restored(p) {
+		return bestRestored(ranked)
+	}
 	var order []int
 	for _, node := range slices.Concat(p.Eligible, p.LastKnown) {
 		if i := slices.IndexFunc(ranked, func(r Report) bool { return r.Node == node }); i >= 0 {
@@ -100,5 +105,5 @@ func (d *Draft) bestLive(p *metadata.Partition, ranked []Report) (Report, bool) 
 	if len(live) == 0 {
 		return Report{}, false
 	}
-	return bestLog(p, live), true
+	return d.bestLog(p, live), true
 }

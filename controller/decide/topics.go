@@ -80,7 +80,7 @@ func (d *Draft) addPartitions(topic id.Topic, placement []nodes) {
 	for i, replicas := range placement {
 		isr := replicas.where(d.active)
 		d.edit.PutPartition(id.TopicPartition{Topic: topic, Partition: id.Partition(first + i)},
-			metadata.Partition{Replicas: replicas, ISR: isr, Leader: isr[0], MinISR: t.Config.MinISR(len(replicas))})
+			metadata.Partition{Replicas: replicas, ISR: isr, Leader: isr[0], LeaderEpoch: d.edit.EpochFloor(), MinISR: t.Config.MinISR(len(replicas))})
 	}
 }
 

@@ -3,11 +3,30 @@ package quorum
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/hashicorp/raft"
 
+	"github.com/sluicemq/sluice/internal/id"
 	clusterv1 "github.com/sluicemq/sluice/proto/cluster/v1"
 )
+
+// claimLife is how long a broker with data keeps a new cluster from being founded. It asks many times as often.
+const claimLife = 5 * time.Second
+
+// claim is a broker's word that the cluster exists already.
+type claim struct {
+	broker  id.Node
+	cluster id.Cluster
+	heard   time.Time
+}
+
+// NoteClaim tells the member that a broker with the data of a cluster looks for its controllers here.
+func (m *Member) NoteClaim(broker id.Node, cluster id.Cluster) {
+	if !cluster.IsZero() {
+		m.claimed.Store(&claim{broker, cluster, time.Now()})
+	}
+}
 
 // found writes the first configuration. Only the lowest node does, so there is never more than one; the
 // others get it from the first leader.
@@ -15,6 +34,10 @@ func (m *Member) found() (acted bool, obstacle string) {
 	standings := m.survey()
 	if obstacle := obstacleToFounding(standings, m.config.Size); obstacle != "" {
 		return false, obstacle
+	}
+	if c := m.claimed.Load(); c != nil && time.Since(c.heard) < claimLife {
+		return false, fmt.Sprintf("all controllers are blank, but broker %d has the data of cluster %s, so no new cluster is founded; "+
+			`see "Recover a lost quorum" in docs/operations.md`, c.broker, c.cluster)
 	}
 	if founder := identityOf(standings[0]); founder.node != m.self.node {
 		return false, fmt.Sprintf("waiting for controller %d to found the cluster", founder.node)
@@ -36,7 +59,8 @@ func obstacleToFounding(standings []*clusterv1.Standing, size int) string {
 	for _, s := range standings {
 		switch {
 		case s.GetLastIndex() > 0:
-			return fmt.Sprintf("this controller is blank and controller %d is not: waiting for an active controller to take this one in", s.GetNode())
+			return fmt.Sprintf("this controller is blank and controller %d is not: waiting for an active controller to take this one in, "+
+				"which for a new node id takes sluice controller add", s.GetNode())
 		case int(s.GetQuorumSize()) != size:
 			return fmt.Sprintf("cannot found the cluster: this controller is set up as one of %d, and controller %d as one of %d", size, s.GetNode(), s.GetQuorumSize())
 		case slices.Contains(nodes, s.GetNode()):

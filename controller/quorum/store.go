@@ -32,6 +32,8 @@ type store struct {
 	snapshots  *snapshots
 	path       string
 	beforeDisk vfs.Hook
+	// damaged, if set, is told of an entry that has failed its check.
+	damaged func(error)
 }
 
 func openStore(dir *datadir.Dir, beforeDisk vfs.Hook, logger *slog.Logger) (*store, error) {
@@ -79,7 +81,7 @@ func (s *store) check(hasServed bool) error {
 		// Raft writes the term before the first entry, and will not found a cluster while it has one.
 		return s.SetUint64([]byte(termKey), 0)
 	}
-	return nil
+	return s.checkEntries(last)
 }
 
 // hooked runs one of Bolt's transactions, each of which writes and syncs a file that Bolt has opened by itself.
@@ -94,8 +96,10 @@ func (s *store) hooked(transaction func() error) error {
 	return transaction()
 }
 
+func (s *store) StoreLog(entry *raft.Log) error { return s.StoreLogs([]*raft.Log{entry}) }
+
 func (s *store) StoreLogs(entries []*raft.Log) error {
-	return s.hooked(func() error { return s.BoltStore.StoreLogs(entries) })
+	return s.hooked(func() error { return s.BoltStore.StoreLogs(sealed(entries)) })
 }
 
 // SetUint64 leaves a value that is there already alone, so that a controller can start on a full disk.

@@ -12,6 +12,7 @@ import (
 	"google.golang.org/protobuf/encoding/protodelim"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/sluicemq/sluice/internal/id"
 	"github.com/sluicemq/sluice/internal/peer"
 	"github.com/sluicemq/sluice/membership"
 	clusterv1 "github.com/sluicemq/sluice/proto/cluster/v1"
@@ -35,6 +36,7 @@ type streams struct {
 	network  *peer.Network
 	gossip   *membership.Gossip
 	standing func() (*clusterv1.Standing, bool)
+	lineage  func() (recovery id.Recovery, blank bool)
 	// hungUp gets a value when a Raft connection from another controller ends.
 	hungUp chan struct{}
 }
@@ -87,7 +89,8 @@ func (s *streams) greet(address string, wanted raft.ServerID, timeout time.Durat
 	conn, answer := s.own(raw), &clusterv1.Standing{}
 	deadline, _ := ctx.Deadline()
 	_ = conn.SetDeadline(deadline)
-	if _, err = protodelim.MarshalTo(conn, &clusterv1.RaftGreeting{ServerId: string(wanted)}); err == nil {
+	recovery, _ := s.lineage()
+	if _, err = protodelim.MarshalTo(conn, &clusterv1.RaftGreeting{ServerId: string(wanted), Recovery: uint64(recovery)}); err == nil {
 		err = readMessage(conn, answer)
 	}
 	if err != nil {
@@ -116,6 +119,8 @@ type acceptedConn struct {
 	net.Conn
 	streams *streams
 	greeted bool
+	// caller is the recovery that the caller's log comes from.
+	caller id.Recovery
 }
 
 // Read reports every failure as the end of the stream. A caller that has gone is no fault of this node's.
@@ -126,6 +131,9 @@ func (c *acceptedConn) Read(p []byte) (int, error) {
 		}
 	}
 	n, err := c.Conn.Read(p)
+	if own, blank := c.streams.lineage(); !blank && own != c.caller {
+		return 0, io.EOF
+	}
 	if err != nil {
 		err = io.EOF
 		select {
@@ -143,6 +151,7 @@ func (c *acceptedConn) answer() bool {
 	if readMessage(c.Conn, &greeting) != nil {
 		return false
 	}
+	c.caller = id.Recovery(greeting.GetRecovery())
 	standing, started := c.streams.standing()
 	if !started {
 		return false

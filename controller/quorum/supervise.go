@@ -107,6 +107,9 @@ func (m *Member) tend(hungUp time.Time) (acted bool, obstacle string) {
 	if !m.hasServer(m.self.serverID()) {
 		return false, fmt.Sprintf("this controller is not in the quorum; stop it, or run sluice controller add %d", m.self.node)
 	}
+	if slices.ContainsFunc(standings, (*clusterv1.Standing).GetKnowsLeader) {
+		return false, "others have an active controller, and this one does not hear from it: it is cut off, or has been removed"
+	}
 	if m.raft.State() == raft.Follower && m.isFavourite(standings) {
 		m.standForElection()
 	}

@@ -85,7 +85,7 @@ func TestARefusedFolderIsLeftAlone(t *testing.T) {
 		},
 		"belongs to broker 2, and this is broker 1":     ownedBy(id.RoleBroker, 2),
 		"belongs to controller 1, and this is broker 1": ownedBy(id.RoleController, 1),
-		"format version 2":                              holding("identity.json", `{"version": 2, "node": "one"}`),
+		"format version 3":                              holding("identity.json", `{"version": 3, "node": "one"}`),
 		`holds "thesis.tex" but no identity.json`:       holding("thesis.tex", "draft"),
 		"identity.json is damaged (unexpected end":      holding("identity.json", ""),
 		"identity.json is damaged (wrong checksum)": func(t *testing.T, path string) {

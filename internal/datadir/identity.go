@@ -13,6 +13,8 @@ const (
 	identityFile = "identity.json"
 	// formatVersion is the version of the folder's whole layout.
 	formatVersion = 1
+	// recoveredVersion adds the recovery, which a release that knows nothing of it must not overlook.
+	recoveredVersion = 2
 )
 
 // identity is the content of the identity file.
@@ -22,12 +24,17 @@ type identity struct {
 	Role    id.Role    `json:"role"`
 	Node    id.Node    `json:"node"`
 	Disk    id.Disk    `json:"disk"`
+	// Recovery is set from recoveredVersion on.
+	Recovery id.Recovery `json:"recovery,omitzero"`
 	// Checksum is the CRC-32C of the other fields, as sum spells them.
 	Checksum uint32 `json:"checksum"`
 }
 
 func (i identity) sum() uint32 {
 	fields := fmt.Appendf(nil, "%d %s %s %d %s", i.Version, i.Cluster, i.Role, i.Node, i.Disk)
+	if i.Recovery != 0 {
+		fields = fmt.Appendf(fields, " %d", i.Recovery)
+	}
 	return crc32.Checksum(fields, crc32.MakeTable(crc32.Castagnoli))
 }
 
@@ -42,9 +49,9 @@ func parseIdentity(data []byte) (identity, error) {
 	var header struct {
 		Version int `json:"version"`
 	}
-	if json.Unmarshal(data, &header) == nil && header.Version > formatVersion {
+	if json.Unmarshal(data, &header) == nil && header.Version > recoveredVersion {
 		return identity{}, fmt.Errorf("it has format version %d, and this release reads up to %d; run a newer release",
-			header.Version, formatVersion)
+			header.Version, recoveredVersion)
 	}
 	var found identity
 	err := json.Unmarshal(data, &found)

@@ -1,0 +1,115 @@
+package cli
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sluicemq/sluice/client"
+	"github.com/sluicemq/sluice/internal/terminal"
+	"github.com/sluicemq/sluice/internal/vfs"
+	"github.com/sluicemq/sluice/metadata"
+)
+
+// standardStream in place of a file's name is standard input or output.
+const standardStream = "-"
+
+// imageJSON sums up the metadata in a backup or a folder.
+type imageJSON struct {
+	ClusterID  string `json:"clusterId"`
+	Version    uint64 `json:"version"`
+	Brokers    int    `json:"brokers"`
+	Topics     int    `json:"topics"`
+	Partitions int    `json:"partitions"`
+}
+
+func summariseImage(image *metadata.Image) imageJSON {
+	return imageJSON{image.Cluster().String(), uint64(image.Version()), len(image.Brokers()), len(slices.Collect(image.Topics())), image.PartitionCount()}
+}
+
+func (i imageJSON) String() string {
+	return fmt.Sprintf("version %d of cluster %s, with %s, %s and %s", i.Version, i.ClusterID,
+		terminal.Count(i.Brokers, "broker"), terminal.Count(i.Topics, "topic"), terminal.Count(i.Partitions, "partition"))
+}
+
+type backupJSON struct {
+	File string `json:"file"`
+	imageJSON
+	FromBroker    client.BrokerID `json:"fromBroker"`
+	SilentBrokers []string        `json:"silentBrokers"`
+}
+
+func newControllerBackupCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "backup FILE",
+		Short: "Save the cluster's metadata to a file",
+		Long: `Save the newest metadata that any broker holds: brokers, topics, settings and
+where partitions live. It has no records and no group offsets. This works with
+no controller, as long as a broker has been running since the quorum was lost.
+
+FILE is replaced atomically, and only its owner can read it. "-" is standard output.`,
+		Example: "  sluice controller backup metadata.backup",
+		Args:    takes("FILE"),
+	}
+	cluster, out := addTargetFlags(cmd, "the backup"), addOutputFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		path := args[0]
+		if path == standardStream && (*out == outputJSON || terminal.Is(cmd.OutOrStdout())) {
+			return usagef("a backup on standard output needs a pipe or a file there, and no -o json")
+		}
+		return cluster.administer(cmd, func(ctx context.Context, admin *client.Admin) error {
+			var data bytes.Buffer
+			source, err := admin.BackupMetadata(ctx, &data)
+			if err != nil {
+				return err
+			}
+			backup, err := metadata.UnmarshalBackup(data.Bytes())
+			if err != nil {
+				return fmt.Errorf("what broker %d sent was not saved: %w", source.Broker, err)
+			}
+			if path == standardStream {
+				_, err = data.WriteTo(cmd.OutOrStdout())
+			} else {
+				err = writePrivately(path, data.Bytes())
+			}
+			if err != nil {
+				return fmt.Errorf("cannot write the backup to %q: %w", path, err)
+			}
+			if *out == outputJSON {
+				return printJSON(cmd, backupJSON{path, summariseImage(backup.Image), source.Broker, append([]string{}, source.Silent...)})
+			}
+			notef(cmd, "Saved %s, from broker %d.", summariseImage(backup.Image), source.Broker)
+			if len(source.Silent) > 0 {
+				notef(cmd, "No answer came from %s, which may have newer metadata.", strings.Join(source.Silent, ", "))
+			}
+			return nil
+		})
+	}
+	return cmd
+}
+
+// writePrivately replaces a file atomically with one of mode 0600.
+func writePrivately(path string, data []byte) error {
+	if found, err := os.Stat(path); err == nil && !found.Mode().IsRegular() {
+		return errors.New("it is not a regular file")
+	}
+	temp, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+"-*")
+	if err != nil {
+		return err
+	}
+	_, err = temp.Write(data)
+	if err = errors.Join(err, temp.Sync(), temp.Close()); err == nil {
+		err = os.Rename(temp.Name(), path)
+	}
+	if err != nil {
+		return errors.Join(err, os.Remove(temp.Name()))
+	}
+	return vfs.OS{}.SyncDir(filepath.Dir(path))
+}
