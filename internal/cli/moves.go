@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -153,7 +152,7 @@ func (f *moveFlags) conclude(cmd *cobra.Command, admin *client.Admin, moves []cl
 	switch {
 	case f.dryRun:
 		notef(cmd, "This was a dry run: nothing was changed.")
-	case !slices.ContainsFunc(moves, func(m client.Move) bool { return !slices.Equal(m.From, m.To) }):
+	case len(moves) == 0:
 		notef(cmd, "Nothing has to move.")
 	case f.detach:
 		notef(cmd, "%s.", movesGoOn)

@@ -50,7 +50,12 @@ func (f *moveFlags) follow(cmd *cobra.Command, admin *client.Admin, moves []clie
 	if astray := notArrived(moves, topics); len(astray) > 0 {
 		return fmt.Errorf("%s did not arrive: a move was cancelled or given another target, or its topic was deleted", nameSome(astray))
 	}
-	notef(cmd, "Moved %s in %s.", terminal.Count(len(moves), "partition"), terminal.Duration(time.Since(began)))
+	moved := slices.DeleteFunc(slices.Clone(moves), func(m client.Move) bool { return slices.Equal(m.From, m.To) })
+	if len(moved) == 0 {
+		notef(cmd, "Nothing had to be copied: the partitions are where they should be.")
+	} else {
+		notef(cmd, "Moved %s in %s.", terminal.Count(len(moved), "partition"), terminal.Duration(time.Since(began)))
+	}
 	return nil
 }
 

@@ -30,7 +30,7 @@ func TestABadFileOfMovesSaysWhatIsWrong(t *testing.T) {
 		`{"version":2,"partitions":[]}`:    "version 2",
 		"[\n" + good + ",\n]":              "line 3 is not JSON",
 		good + "\n\n" + good[:20]:          "line 3 is not JSON",
-		good + "\n\n" + `{"partition":""}`: "line 3: string is out of place",
+		good + "\n\n" + `{"partition":""}`: `line 3: "partition" cannot be a JSON string`,
 		good + good:                        "entries 1 and 2 are both for a/0",
 		`[{"topic":"a","replicas":[1]}]`:   `entry 1 has no "partition"`,
 		`[{"topic":"a","partition":0}]`:    `needs "replicas"`,

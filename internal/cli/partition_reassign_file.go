@@ -2,12 +2,14 @@ package cli
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/text/encoding/unicode"
@@ -122,7 +124,7 @@ func explainJSON(text []byte, start int64, err error) error {
 		return 1 + bytes.Count(text[:min(start+offset, int64(len(text)))], []byte("\n"))
 	}
 	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		return fmt.Errorf("line %d: %s is out of place in %q", lineAt(wrong.Offset), wrong.Value, wrong.Field)
+		return fmt.Errorf("line %d: %q cannot be a JSON %s", lineAt(wrong.Offset), cmp.Or(wrong.Field[strings.LastIndex(wrong.Field, ".")+1:], "entry"), wrong.Value)
 	}
 	// A decoder's own offset leaves out what lies between values.
 	if broken, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(text[start:], new(json.RawMessage))); ok {
@@ -143,7 +145,7 @@ func (e movesEntry) reassignment() (r client.Reassignment, _ error) {
 	case len(replicas) == 0 || slices.Contains(replicas, nil):
 		return r, errors.New(`needs "replicas", a list of broker ids`)
 	case slices.ContainsFunc(e.LogDirs, func(dir string) bool { return dir != "any" }):
-		return r, errors.New(`names "log_dirs", but a broker has one data folder; leave them out`)
+		return r, errors.New(`has "log_dirs" other than "any", but a broker has one data folder; leave them out`)
 	}
 	r.TopicPartition = client.TopicPartition{Topic: e.Topic, Partition: *e.Partition}
 	for _, broker := range replicas {
