@@ -100,6 +100,11 @@ linters:
           allow: [*errcode, *record, *priority, *proto, *id, *buffer, *suggest,
                   github.com/sluicemq/sluice/metadata, github.com/sluicemq/sluice/replication,
                   github.com/sluicemq/sluice/coordinator]
+        balance:
+          list-mode: lax
+          files: ["**/balance/**", "!$test"]
+          deny: *module
+          allow: [*errcode, *id, github.com/sluicemq/sluice/metadata$]
         broker:
           list-mode: lax
           files: ["**/broker/**", "!**/cmd/**", "!$test"]
@@ -108,7 +113,7 @@ linters:
                   github.com/sluicemq/sluice/storage, github.com/sluicemq/sluice/isr,
                   github.com/sluicemq/sluice/metadata, github.com/sluicemq/sluice/membership,
                   github.com/sluicemq/sluice/replication, github.com/sluicemq/sluice/coordinator,
-                  github.com/sluicemq/sluice/broker]
+                  github.com/sluicemq/sluice/balance, github.com/sluicemq/sluice/broker]
         doors:
           list-mode: lax
           files: ["**/api/grpc/**", "**/api/kafka/**", "**/api/http/**", "!$test"]
@@ -128,7 +133,7 @@ linters:
           allow: [github.com/sluicemq/sluice/internal/cli]
         rules-do-no-io:
           list-mode: lax
-          files: ["**/isr/**", "**/metadata/**", "**/coordinator/**", "!$test"]
+          files: ["**/isr/**", "**/balance/**", "**/metadata/**", "**/coordinator/**", "!$test"]
           deny:
             - {pkg: os, desc: rules do no I/O}
             - {pkg: net, desc: rules do no I/O}

@@ -210,6 +210,15 @@ func TestResize(t *testing.T) {
 	}
 }
 
+func TestFewerReplicasStayEven(t *testing.T) {
+	w := newWorld("", "", "")
+	topic := w.place("orders", []id.Node{1, 2, 3}, []id.Node{2, 1, 3}, []id.Node{3, 1, 2})
+	plan, _ := Resize(w.Image(), topic.ID, 2)
+	w.carryOut(plan)
+	replicas, leaders := w.shares("orders", 0, 1)
+	equal(t, "replicas and leaders", [][]int{replicas, leaders}, [][]int{{2, 2, 2}, {1, 1, 1}})
+}
+
 func BenchmarkRebalance(b *testing.B) {
 	for _, shape := range []struct{ brokers, added, racks, topics int }{{3, 1, 0, 4}, {3, 1, 0, 20_000}, {30, 10, 3, 200}, {750, 250, 3, 200}} {
 		b.Run(fmt.Sprintf("%+v", shape), func(b *testing.B) {

@@ -6,22 +6,37 @@ import "slices"
 type burden interface {
 	// bearers returns the sites that bear it for a partition.
 	bearers(p *part) []site
-	// mayPass reports whether from bears it for a partition, and may pass it to an open site.
-	mayPass(p *part, from, to site) bool
+	// mayLeave reports whether from bears it for a partition, and may give it up.
+	mayLeave(p *part, from site) bool
+	// mayEnter reports whether it could then go to some site in the rack of to.
+	mayEnter(p *part, from, to site) bool
+	// mayTake reports whether it could go to that very site.
+	mayTake(p *part, to site) bool
 	pass(p *part, from, to site)
+}
+
+func mayPass(b burden, p *part, from, to site) bool {
+	return b.mayTake(p, to) && b.mayLeave(p, from) && b.mayEnter(p, from, to)
 }
 
 // replicas is the burden of holding a copy. Passing it never crowds a rack.
 type replicas struct {
 	*layout
 	movable func(p *part, from site) bool
+	// admits, if it is set, narrows where a replica may go.
+	admits func(p *part, to site) bool
 }
 
 func (replicas) bearers(p *part) []site { return p.is }
 
-func (r replicas) mayPass(p *part, from, to site) bool {
-	return !p.has(to) && p.has(from) && r.movable(p, from) &&
-		(r.rack[from] == r.rack[to] || r.inRack(p, to) < r.inRack(p, from))
+func (r replicas) mayLeave(p *part, from site) bool { return p.has(from) && r.movable(p, from) }
+
+func (r replicas) mayEnter(p *part, from, to site) bool {
+	return r.rack[from] == r.rack[to] || r.inRack(p, to) < r.inRack(p, from)
+}
+
+func (r replicas) mayTake(p *part, to site) bool {
+	return !p.has(to) && (r.admits == nil || r.admits(p, to))
 }
 
 func (replicas) pass(p *part, from, to site) { p.is[slices.Index(p.is, from)] = to }
@@ -33,9 +48,11 @@ type leaders struct {
 
 func (leaders) bearers(p *part) []site { return p.is[:1] }
 
-func (l leaders) mayPass(p *part, from, to site) bool {
-	return p.is[0] == from && from != to && p.has(to) && l.movable(p)
-}
+func (l leaders) mayLeave(p *part, from site) bool { return p.is[0] == from && l.movable(p) }
+
+func (leaders) mayEnter(*part, site, site) bool { return true }
+
+func (leaders) mayTake(p *part, to site) bool { return slices.Contains(p.is[1:], to) }
 
 func (leaders) pass(p *part, _, to site) { p.prefer(to) }
 

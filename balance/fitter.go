@@ -74,11 +74,10 @@ func (f *fitter) drop(p *part, s site) {
 
 // spare returns the replica that a partition would miss least.
 func (f *fitter) spare(p *part) site {
-	inSync := func(s site) bool { return slices.Contains(p.state.ISR, f.brokers[s].ID) }
 	return slices.MaxFunc(p.is, func(a, b site) int {
 		return cmp.Or(
 			falseLast(f.isOpen[a], f.isOpen[b]),
-			falseLast(inSync(a), inSync(b)),
+			falseLast(f.inSync(p, a), f.inSync(p, b)),
 			falseLast(a == p.was[0], b == p.was[0]),
 			cmp.Compare(f.inRack(p, a), f.inRack(p, b)),
 			f.busier(p, a, b),

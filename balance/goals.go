@@ -29,7 +29,7 @@ func Rebalance(image *metadata.Image, options Options) Plan {
 			}
 		}
 		l.evenCopies()
-		l.even(replicas{l, func(p *part, _ site) bool { return p.settled() }})
+		l.even(replicas{layout: l, movable: func(p *part, _ site) bool { return p.settled() }})
 		l.align()
 	}
 	l.evenOrphans()
@@ -39,7 +39,16 @@ func Rebalance(image *metadata.Image, options Options) Plan {
 
 // evenCopies evens out the replicas that have to be copied anyway, wherever they go.
 func (l *layout) evenCopies() {
-	l.even(replicas{l, func(p *part, from site) bool { return !p.had(from) }})
+	l.even(replicas{layout: l, movable: func(p *part, from site) bool { return !p.had(from) }})
+}
+
+// evenDrops evens out which followers are kept by the partitions that lose some, among those that are in sync.
+func (l *layout) evenDrops() {
+	l.even(replicas{
+		layout:  l,
+		movable: func(p *part, from site) bool { return len(p.is) < len(p.was) && from != p.was[0] },
+		admits:  func(p *part, to site) bool { return p.had(to) && l.inSync(p, to) },
+	})
 }
 
 // evenOrphans evens out the leaders of the partitions that lose their preferred leader anyway.
@@ -97,6 +106,7 @@ func Resize(image *metadata.Image, topicID id.Topic, count int) (Plan, error) {
 		}
 	}
 	l.evenCopies()
+	l.evenDrops()
 	l.evenOrphans()
 	return l.plan(), nil
 }

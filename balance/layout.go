@@ -100,6 +100,8 @@ func (l *layout) inRack(p *part, s site) (n int) {
 	return n
 }
 
+func (l *layout) inSync(p *part, s site) bool { return slices.Contains(p.state.ISR, l.brokers[s].ID) }
+
 func (p *part) has(s site) bool { return slices.Contains(p.is, s) }
 
 func (p *part) had(s site) bool { return slices.Contains(p.was, s) }

@@ -21,23 +21,26 @@ type round struct {
 	// excess is each site's load, less its share if there are shares.
 	excess    []int
 	hasShares bool
-	// borne lists what each site bears or has borne, and seen how far each pair of sites has got through that.
-	borne [][]*part
-	seen  []int32
-	done  []bool
+	// borne lists what each site could give up at some time. seen is how far each pair of sites has got through
+	// that, and seenByRack each pair of a site and a rack, which spares the sites of a rack the same search.
+	borne            [][]*part
+	seen, seenByRack []int32
+	done             []bool
 }
 
 func newRound(l *layout, b burden, shares []int) *round {
 	n := len(l.brokers)
 	r := &round{
 		layout: l, burden: b, excess: l.loads(b), hasShares: shares != nil,
-		borne: make([][]*part, n), seen: make([]int32, n*n), done: make([]bool, n),
+		borne: make([][]*part, n), seen: make([]int32, n*n), seenByRack: make([]int32, n*n), done: make([]bool, n),
 	}
 	for s, share := range shares {
 		r.excess[s] -= share
 	}
 	for s, p := range offers(b, l.parts) {
-		r.borne[s] = append(r.borne[s], p)
+		if b.mayLeave(p, s) {
+			r.borne[s] = append(r.borne[s], p)
+		}
 	}
 	return r
 }
@@ -95,9 +98,16 @@ func (r *round) run() (progress bool) {
 
 // candidate returns a partition that may pass between two sites, or nil.
 func (r *round) candidate(from, to site) *part {
-	borne := r.borne[from]
-	for seen := &r.seen[int(from)*len(r.brokers)+int(to)]; int(*seen) < len(borne); *seen++ {
-		if p := borne[*seen]; r.burden.mayPass(p, from, to) {
+	borne, row := r.borne[from], int(from)*len(r.brokers)
+	seen, byRack := &r.seen[row+int(to)], &r.seenByRack[row+r.rack[to]]
+	if int(*seen) == len(borne) {
+		return nil
+	}
+	for int(*byRack) < len(borne) && (!r.burden.mayLeave(borne[*byRack], from) || !r.burden.mayEnter(borne[*byRack], from, to)) {
+		*byRack++
+	}
+	for *seen = max(*seen, *byRack); int(*seen) < len(borne); *seen++ {
+		if p := borne[*seen]; mayPass(r.burden, p, from, to) {
 			return p
 		}
 	}

@@ -8,7 +8,7 @@ import (
 // spreadTopics passes a burden from sites above their share to sites below it: first wherever that makes a
 // topic more even, and then wherever it makes none less so.
 func (l *layout) spreadTopics(b burden, shares []int) {
-	s := spreader{layout: l, burden: b, excess: l.loads(b), count: make([]int, len(shares))}
+	s := spreader{layout: l, burden: b, excess: l.loads(b), count: make([]int, len(shares)), shut: make([]bool, len(shares))}
 	for i, share := range shares {
 		s.excess[i] -= share
 	}
@@ -23,6 +23,8 @@ type spreader struct {
 	*layout
 	burden burden
 	excess []int
+	// shut marks the racks to which the site at hand can pass nothing.
+	shut []bool
 
 	// The rest is about the topic at hand.
 	count  []int
@@ -61,9 +63,8 @@ func (s *spreader) survey(t *topic) (givers []site) {
 		key := siteLane{at, p.lane}
 		s.count[at]++
 		s.inLane[key]++
-		if s.excess[at] > 0 {
-			s.borne[key] = append(s.borne[key], p)
-			if s.count[at] == 1 {
+		if s.excess[at] > 0 && s.burden.mayLeave(p, at) {
+			if s.borne[key] = append(s.borne[key], p); len(s.borne[key]) == 1 && !slices.Contains(givers, at) {
 				givers = append(givers, at)
 			}
 		}
@@ -79,12 +80,15 @@ func (s *spreader) heavier(a, b site) int {
 func (s *spreader) give(from site, gap int) bool {
 	var best *part
 	to := noSite
+	clear(s.shut)
 	for _, other := range s.open {
-		if s.excess[other] >= 0 || s.count[from]-s.count[other] < gap || best != nil && s.heavier(other, to) >= 0 {
+		if s.excess[other] >= 0 || s.shut[s.rack[other]] || s.count[from]-s.count[other] < gap || best != nil && s.heavier(other, to) >= 0 {
 			continue
 		}
 		if p := s.candidate(from, other); p != nil {
 			best, to = p, other
+		} else {
+			s.shut[s.rack[other]] = !s.mayEnter(from, other)
 		}
 	}
 	if best == nil {
@@ -94,6 +98,16 @@ func (s *spreader) give(from site, gap int) bool {
 	s.add(from, best.lane, -1)
 	s.add(to, best.lane, 1)
 	return true
+}
+
+// mayEnter reports whether from has anything for the rack of to.
+func (s *spreader) mayEnter(from, to site) bool {
+	for lane := range s.lanes {
+		if slices.ContainsFunc(s.borne[siteLane{from, lane}], func(p *part) bool { return s.burden.mayEnter(p, from, to) }) {
+			return true
+		}
+	}
+	return false
 }
 
 func (s *spreader) add(at site, lane, n int) {
@@ -112,7 +126,7 @@ func (s *spreader) candidate(from, to site) (best *part) {
 			continue
 		}
 		borne, seen := s.borne[way.from], s.seen[way]
-		for seen < len(borne) && !s.burden.mayPass(borne[seen], from, to) {
+		for seen < len(borne) && !mayPass(s.burden, borne[seen], from, to) {
 			seen++
 		}
 		if s.seen[way] = seen; seen < len(borne) {

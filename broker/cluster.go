@@ -41,6 +41,8 @@ type ClusterStatus struct {
 	Image       *metadata.Image
 	Brokers     []BrokerStatus
 	Controllers []ControllerStatus
+	// Removed holds the brokers that were decommissioned and still run.
+	Removed []id.Node
 	// Active is the active controller. If it is [id.NoNode], Err says why.
 	Active id.Node
 	Term   uint64
@@ -68,8 +70,12 @@ func (b *Broker) Status(ctx context.Context) ClusterStatus {
 	alive := func(node id.Node) bool {
 		return slices.ContainsFunc(members, func(m membership.Member) bool { return m.Node == node && m.Alive })
 	}
-	for _, broker := range status.Image.Brokers() {
-		status.Brokers = append(status.Brokers, BrokerStatus{broker, alive(broker.ID)})
+	for _, broker := range status.Image.Registrations() {
+		if broker.Standing != metadata.Removed {
+			status.Brokers = append(status.Brokers, BrokerStatus{broker, alive(broker.ID)})
+		} else if broker.State != metadata.Fenced {
+			status.Removed = append(status.Removed, broker.ID)
+		}
 	}
 	quorum, err := b.link.Quorum(ctx)
 	if status.Err = err; err != nil {

@@ -61,9 +61,9 @@ func (b *Broker) internalTopic(ctx context.Context, name string, shape InternalT
 func (b *Broker) awaitBrokers(ctx context.Context) int32 {
 	ctx, cancel := context.WithDeadline(ctx, b.readyAt.Add(gatherTime))
 	defer cancel()
-	b.awaitImage(ctx, func(image *metadata.Image) bool { return len(image.Brokers()) >= usualReplicas })
+	b.awaitImage(ctx, func(image *metadata.Image) bool { return len(image.Members()) >= usualReplicas })
 	image := b.Image()
-	brokers := len(image.Brokers())
+	brokers := len(image.Members())
 	for _, m := range b.config.Gossip.Members() {
 		if m.Role == id.RoleBroker && m.Alive && image.Broker(m.Node) == nil {
 			brokers++

@@ -44,7 +44,7 @@ type session struct {
 
 // eachSession yields the sessions in order of node.
 func (m *Machine) eachSession(yield func(*session) bool) {
-	for _, b := range m.image.Brokers() {
+	for _, b := range m.image.Registrations() {
 		if s := m.sessions[b.ID]; s != nil && !yield(s) {
 			return
 		}
@@ -53,7 +53,7 @@ func (m *Machine) eachSession(yield func(*session) bool) {
 
 // followBrokers ends the sessions of epochs that are over, and starts those of new ones.
 func (m *Machine) followBrokers() {
-	for _, b := range m.image.Brokers() {
+	for _, b := range m.image.Registrations() {
 		s := m.sessions[b.ID]
 		if s != nil && (s.epoch != b.Epoch || b.State == metadata.Fenced) {
 			m.hangUp(s)

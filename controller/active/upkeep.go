@@ -6,6 +6,7 @@ import (
 
 	"github.com/sluicemq/sluice/controller/decide"
 	"github.com/sluicemq/sluice/internal/id"
+	"github.com/sluicemq/sluice/metadata"
 )
 
 const (
@@ -77,10 +78,14 @@ func (m *Machine) tidy(draft *decide.Draft) {
 	draft.TidyMoves(m.applied)
 }
 
-// applied returns the version of the last image that a broker says it has acted on in full.
+// applied returns the version of the last image that a broker says it has acted on in full. Nothing waits
+// for a removed broker that has stopped.
 func (m *Machine) applied(node id.Node) id.ImageVersion {
 	if s := m.sessions[node]; s != nil {
 		return s.applied
+	}
+	if b := m.image.Broker(node); b != nil && b.Standing == metadata.Removed {
+		return m.image.Version()
 	}
 	return 0
 }

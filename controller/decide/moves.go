@@ -67,7 +67,7 @@ func (d *Draft) checkTarget(t *metadata.Topic, p *metadata.Partition, name strin
 		return errcode.New(errcode.ReassignmentInProgress, "%s would have %d replicas while it moves, and the limit is %d; let its move end first",
 			name, len(p.Replicas)+len(added), metadata.MaxMovingReplicas)
 	}
-	return nil
+	return d.checkTakeReplicas(added)
 }
 
 // aim gives a partition a target. That only adds replicas: [Draft.advanceMove] takes away what can be spared.
@@ -132,14 +132,20 @@ func (d *Draft) TidyMoves(applied func(id.Node) id.ImageVersion) {
 		}
 		r := revise(tp, p)
 		r.departed = slices.DeleteFunc(slices.Clone(p.Departed), func(departure metadata.Departure) bool {
-			return d.edit.Broker(departure.Node) == nil || applied(departure.Node) > departure.After
+			return d.goneForGood(departure.Node) || applied(departure.Node) > departure.After
 		})
 		reason := "the replicas that stay are running"
 		if len(r.departed) < len(p.Departed) {
-			reason = "a replica that moved away has been deleted"
+			reason = "a replica that moved away is gone"
 		}
 		d.settle(r, reason)
 	}
+}
+
+// goneForGood reports whether a broker has been removed from the cluster and no longer runs.
+func (d *Draft) goneForGood(node id.Node) bool {
+	b := d.edit.Broker(node)
+	return b == nil || b.Standing == metadata.Removed && b.State == metadata.Fenced
 }
 
 func sameMove(a, b *metadata.Move) bool {

@@ -27,14 +27,10 @@ func (d *Draft) place(existing []*metadata.Partition, lanes priority.Lanes, part
 	if len(given) > 0 {
 		return d.checkPlacement(given, replicas)
 	}
-	brokers := d.edit.Brokers()
-	switch {
-	case replicas < 1 || replicas > metadata.MaxReplicas:
-		return nil, errcode.New(errcode.InvalidReplicationFactor, "a partition can have from 1 to %d replicas, not %d", metadata.MaxReplicas, replicas)
-	case replicas > len(brokers):
-		return nil, errcode.New(errcode.InvalidReplicationFactor, "%d replicas need as many brokers, and the cluster has %d; ask for fewer, or add brokers",
-			replicas, len(brokers))
-	case !slices.ContainsFunc(brokers, func(b *metadata.Broker) bool { return b.State == metadata.Active }):
+	if err := d.edit.CheckReplicaCount(replicas); err != nil {
+		return nil, err
+	}
+	if brokers := d.edit.Members(); !slices.ContainsFunc(brokers, func(b *metadata.Broker) bool { return b.State == metadata.Active }) {
 		return nil, errcode.New(errcode.InvalidReplicationFactor, "none of the cluster's %d brokers is active", len(brokers))
 	}
 	return byLane(d.spread(existing, partitions, replicas), lanes, len(existing)), nil
@@ -56,6 +52,9 @@ func (d *Draft) checkPlacement(given []*clusterv1.ReplicaList, replicas int) ([]
 			return nil, errcode.New(errcode.InvalidReplicaAssignment, "the placement %v names broker %d, which has never registered", list, unknown[0])
 		case len(list.where(d.active)) == 0:
 			return nil, errcode.New(errcode.InvalidReplicaAssignment, "the placement %v has no active broker to lead it", list)
+		}
+		if err := d.checkTakeReplicas(list); err != nil {
+			return nil, err
 		}
 		placement[i] = list
 	}
@@ -88,12 +87,14 @@ func (s *site) take(preferred bool) {
 func (d *Draft) spread(existing []*metadata.Partition, partitions, replicas int) []nodes {
 	var sites []*site
 	byNode := map[id.Node]*site{}
-	for i, b := range d.edit.Brokers() {
+	for _, b := range d.edit.Brokers() {
 		byNode[b.ID] = &site{
-			node: b.ID, index: i, rack: b.Rack, active: b.State == metadata.Active,
+			node: b.ID, index: len(sites), rack: b.Rack, active: b.State == metadata.Active,
 			cluster: d.edit.Load(b.ID), follows: map[*site]int{},
 		}
-		sites = append(sites, byNode[b.ID])
+		if b.Standing == metadata.Member {
+			sites = append(sites, byNode[b.ID])
+		}
 	}
 	for _, p := range existing {
 		byNode[p.Replicas[0]].topic.Preferred++
