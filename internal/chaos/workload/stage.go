@@ -24,6 +24,8 @@ type Stage struct {
 	Rate     int
 	Seed     uint64
 	Recorder *history.Recorder
+	// GiveUpAfter, if set, is the delivery time-out of the impatient writers.
+	GiveUpAfter time.Duration
 
 	writers, readers, transactions, streams atomic.Int32
 	acknowledged                            atomic.Int64

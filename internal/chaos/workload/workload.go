@@ -5,12 +5,15 @@
 package workload
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"sync"
 
 	"github.com/sluicemq/sluice/client"
+	"github.com/sluicemq/sluice/errcode"
 	"github.com/sluicemq/sluice/internal/chaos/history"
 )
 
@@ -51,7 +54,8 @@ func logWorkload() Workload {
 		cast: func(s *Stage) []actor {
 			third := s.Rate / 3
 			return append([]actor{
-				s.newWriter(events, s.Rate-2*third, patient), s.newWriter(events, third, impatient), s.newTableWriter(table, third),
+				s.newWriter(events, s.Rate-2*third, patient), s.newWriter(events, third, cmp.Or(s.GiveUpAfter, impatient)),
+				s.newTableWriter(table, third),
 				s.newProbe(events), s.newProbe(table),
 				s.newReader(events), s.newReader(events), s.newReader(table),
 			}, s.newGroup("readers", events)...)
@@ -64,6 +68,22 @@ func newTopic(name string, settings map[string]string) client.NewTopic {
 	all := map[string]string{"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
 	maps.Copy(all, settings)
 	return client.NewTopic{Name: name, Partitions: partitions, Replicas: Replicas, Settings: all}
+}
+
+// CreateTopics makes the workload's topics, and tries until ctx ends.
+func (w Workload) CreateTopics(ctx context.Context, admin *client.Admin) error {
+	for _, topic := range w.Topics {
+		err := Until(ctx, func() error {
+			if _, err := admin.CreateTopic(ctx, topic); !errors.Is(err, errcode.TopicAlreadyExists) {
+				return err
+			}
+			return nil // an earlier try made it
+		})
+		if err != nil {
+			return fmt.Errorf("cannot create topic %s: %w", topic.Name, err)
+		}
+	}
+	return nil
 }
 
 // Load is a workload that is running.
