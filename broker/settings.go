@@ -34,14 +34,14 @@ func (b *Broker) ConfigureCluster(ctx context.Context, change SettingsChange) (m
 		return metadata.Effects{}, err
 	}
 	// A dry run that missed a topic would promise too much.
-	if err := b.catchUp(ctx, resp); err != nil {
+	if err := b.awaitAnswered(ctx, resp); err != nil {
 		return metadata.Effects{}, err
 	}
 	return b.Image().EffectsOf(resp.GetSettingsBefore(), resp.GetSettingsAfter(), b.givenSettings()), nil
 }
 
-// catchUp waits for the image from which the controller answered.
-func (b *Broker) catchUp(ctx context.Context, resp *clusterv1.ChangeResponse) error {
+// awaitAnswered waits for the image from which the controller answered.
+func (b *Broker) awaitAnswered(ctx context.Context, resp *clusterv1.ChangeResponse) error {
 	ctx, cancel := context.WithTimeout(ctx, changeTimeout)
 	defer cancel()
 	if !b.awaitImage(ctx, func(image *metadata.Image) bool { return uint64(image.Version()) >= resp.GetImageVersion() }) {

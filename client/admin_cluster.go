@@ -18,7 +18,7 @@ type ClusterSetting struct {
 
 // ClusterSettings returns every such setting in order of name, with the value in force at the broker that answers.
 func (a *Admin) ClusterSettings(ctx context.Context) ([]ClusterSetting, error) {
-	answer, err := cluster.Ask(ctx, a.client.cluster, func(ctx context.Context, conn *cluster.Conn) (*sluicev1.DescribeClusterSettingsResponse, error) {
+	answer, err := cluster.Tell(ctx, a.client.cluster, func(ctx context.Context, conn *cluster.Conn) (*sluicev1.DescribeClusterSettingsResponse, error) {
 		return conn.Cluster.DescribeClusterSettings(ctx, &sluicev1.DescribeClusterSettingsRequest{})
 	})
 	var settings []ClusterSetting

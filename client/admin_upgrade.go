@@ -30,7 +30,7 @@ type NodeRelease[ID BrokerID | ControllerID] struct {
 
 // ClusterVersion returns the metadata version, and what each node supports. It works without a controller too.
 func (a *Admin) ClusterVersion(ctx context.Context) (ClusterVersion, error) {
-	answer, err := cluster.Ask(ctx, a.client.cluster, func(ctx context.Context, conn *cluster.Conn) (*sluicev1.ClusterVersionResponse, error) {
+	answer, err := cluster.Tell(ctx, a.client.cluster, func(ctx context.Context, conn *cluster.Conn) (*sluicev1.ClusterVersionResponse, error) {
 		return conn.Cluster.ClusterVersion(ctx, &sluicev1.ClusterVersionRequest{})
 	})
 	if err != nil {

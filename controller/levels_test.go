@@ -31,6 +31,9 @@ func (c *cluster) wantRefused(node id.Node, support metadata.Support, words stri
 		case err = <-c.nodes[node].Failed():
 		case <-time.After(waitLimit):
 		}
+		if _, err := c.nodes[node].member.Barrier(); err == nil {
+			c.t.Errorf("controller %d could still become the active one", node)
+		}
 		_ = c.nodes[node].Close() // it may have failed once more meanwhile
 		select {
 		case <-c.nodes[node].Failed():

@@ -14,7 +14,7 @@ import (
 func TestClusterSettingsChangeWhileItRuns(t *testing.T) {
 	t.Parallel()
 	c := startCluster(t, withBrokers(1), withControllers(1), withSetting("num.partitions", "2"),
-		withSetting("log.retention.ms", "7200000"), withSetting("log.retention.check.interval.ms", "50"))
+		withSetting("log.retention.ms", "-1"), withSetting("log.retention.check.interval.ms", "50"))
 	p := newKafkaTopic(t, c)
 	p.write("a", "b")
 	cliSetting := func(want string) {
@@ -43,9 +43,10 @@ func TestClusterSettingsChangeWhileItRuns(t *testing.T) {
 	c.sluice("", "cluster", "alter", "--set", "auto.leader.rebalance.enable=false").expect(t, 1, "restart")
 	c.sluice("", "cluster", "alter", "--set", "retention.ms=1").expect(t, 1, `use "log.retention.ms"`)
 	shorten := []string{"cluster", "alter", "--set", "log.retention.ms=1"}
-	c.sluice("", append(shorten, "--dry-run")...).expect(t, 0, "less is kept", p.name, "dry run")
-	c.sluice("", shorten...).expect(t, 1, "less is kept", "--yes")
-	cliSetting("log.retention.ms 7200000 broker")
+	c.sluice("", append(shorten, "--dry-run")...).expect(t, 0, "can delete records", p.name, "dry run")
+	c.sluice("", shorten...).expect(t, 1, "can delete records", "--yes")
+	cliSetting("log.retention.ms -1 broker")
+	kafkaEqual(t, "start", p.list(10, -2).Offset, 0)
 	c.sluice("", append(shorten, "--yes")...).expect(t, 0, "Changed 1 setting")
 	c.awaitPartitions(p.name, func(d client.PartitionDescription) bool { return d.StartOffset == 2 })
 
@@ -54,7 +55,7 @@ func TestClusterSettingsChangeWhileItRuns(t *testing.T) {
 		synonyms = append(synonyms, fmt.Sprint(s.Name, "=", *s.Value, " ", s.Source))
 	}
 	kafkaEqual(t, "synonyms", synonyms, []string{
-		"log.retention.ms=1 DYNAMIC_DEFAULT_BROKER_CONFIG", "log.retention.ms=7200000 STATIC_BROKER_CONFIG", "log.retention.ms=604800000 DEFAULT_CONFIG",
+		"log.retention.ms=1 DYNAMIC_DEFAULT_BROKER_CONFIG", "log.retention.ms=-1 STATIC_BROKER_CONFIG", "log.retention.ms=604800000 DEFAULT_CONFIG",
 	})
 
 	// AlterConfigs replaces all that was set.

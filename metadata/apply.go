@@ -19,11 +19,12 @@ var ErrStale = errors.New("the entry was decided from another image")
 
 // Apply returns the image that an entry makes, with the given version. It applies all records or none.
 func (im *Image) Apply(version id.ImageVersion, entry *clusterv1.Entry) (*Image, error) {
+	// Before the level is looked at, because a raise that came too late never happened.
+	if base := id.ImageVersion(entry.GetBaseVersion()); entry.GetFormat() != 0 && (base != im.version || version <= base) {
+		return nil, fmt.Errorf("metadata entry %d follows version %d, but the image is at %d: %w", version, base, im.version, ErrStale)
+	}
 	if err := im.checkReadable(entry, Level(entry.GetFormat())); err != nil {
 		return nil, fmt.Errorf("metadata entry %d: %w", version, err)
-	}
-	if base := id.ImageVersion(entry.GetBaseVersion()); base != im.version || version <= base {
-		return nil, fmt.Errorf("metadata entry %d follows version %d, but the image is at %d: %w", version, base, im.version, ErrStale)
 	}
 	next, err := im.replay(version, Level(entry.GetFormat()), entry.GetRecords())
 	if err != nil {

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/sluicemq/sluice/errcode"
 	"github.com/sluicemq/sluice/internal/suggest"
@@ -73,6 +74,9 @@ func FindClusterSetting(name string) (ClusterSetting, error) {
 			return s, nil
 		case name == s.TopicName && name != "":
 			return ClusterSetting{}, errcode.New(errcode.InvalidConfig, "%q is a topic setting; to give all topics a default, use %q", name, s.Name)
+		}
+		if stem, timed := strings.CutSuffix(s.Name, ".ms"); timed && (name == stem+".hours" || name == stem+".minutes") {
+			return ClusterSetting{}, errcode.New(errcode.InvalidConfig, "%q is not a setting of Sluice; use %q", name, s.Name)
 		}
 		names = append(names, s.Name)
 	}

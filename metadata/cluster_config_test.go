@@ -64,3 +64,14 @@ func TestEffectsOfClusterSettings(t *testing.T) {
 		}
 	}
 }
+
+func TestAWrongNameForAClusterSettingGetsAdvice(t *testing.T) {
+	for name, want := range map[string]string{
+		"retention.ms": `use "log.retention.ms"`, "log.retention.hours": `use "log.retention.ms"`,
+		"priority.lanes": "of topics only", "num.partition": `the nearest is "num.partitions"`, "": "is not a setting",
+	} {
+		if _, err := metadata.FindClusterSetting(name); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%q gave %v, want %q", name, err, want)
+		}
+	}
+}

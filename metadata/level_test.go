@@ -86,6 +86,9 @@ func TestTheLevelIsKeptAndOnlyRises(t *testing.T) {
 	if _, err := metadata.Empty().Apply(1, e.Entry()); !errors.Is(err, errcode.UnsupportedVersion) {
 		t.Errorf("an older node took the entry with %v", err)
 	}
+	if _, err := metadatatest.New().Image().Apply(2, e.Entry()); !errors.Is(err, metadata.ErrStale) {
+		t.Errorf("a raise that came too late gave an older node %v", err)
+	}
 	raised := must(metadata.EmptyFor(newer).Apply(1, e.Entry()))
 	if _, err := metadata.Unmarshal(raised.Marshal()); !errors.Is(err, errcode.UnsupportedVersion) {
 		t.Errorf("an older node took the snapshot with %v", err)

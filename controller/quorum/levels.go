@@ -2,6 +2,7 @@ package quorum
 
 import (
 	"cmp"
+	"errors"
 	"slices"
 
 	"github.com/hashicorp/raft"
@@ -51,6 +52,10 @@ func (m *Member) checkLevel() error {
 // passBarrier takes note that the image has all that was committed before the term, and ends a member that
 // must not write at that image's level.
 func (m *Member) passBarrier(term uint64) (*metadata.Image, error) {
+	if m.doomed.Load() {
+		// From an image that stopped at an entry that it cannot read, it would turn brokers away for good.
+		return nil, errors.New("this controller has failed, and is about to exit")
+	}
 	image := m.Image()
 	if err := m.config.Support.Check(image.Level()); err != nil && !image.Cluster().IsZero() {
 		m.fail(err)

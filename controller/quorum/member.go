@@ -81,6 +81,8 @@ type Member struct {
 	// claimed is the last broker with data that asked to register while this member was blank.
 	claimed atomic.Pointer[claim]
 	orders  chan order
+	// doomed is set once the member has failed, after which its image may not be the cluster's.
+	doomed atomic.Bool
 	// barrierTerm is the last term in which this member, as leader, passed a barrier.
 	barrierTerm atomic.Uint64
 
@@ -160,6 +162,7 @@ func (m *Member) Ready() <-chan struct{} { return m.ready }
 func (m *Member) Failed() <-chan error { return m.failed }
 
 func (m *Member) fail(err error) {
+	m.doomed.Store(true)
 	select {
 	case m.failed <- err:
 	default:

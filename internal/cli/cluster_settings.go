@@ -120,7 +120,7 @@ func (a *clusterAlterCommand) send(cmd *cobra.Command, trial bool) (effects clie
 
 func warnOfEffects(cmd *cobra.Command, e client.ClusterEffects) (harmful bool) {
 	if e.KeepingLess.Count > 0 {
-		notef(cmd, "Warning: less is kept of %s. Records past the new limits are deleted within seconds, for good.", nameTopics(e.KeepingLess))
+		notef(cmd, "Warning: this can delete records of %s. Those past the new limits go within seconds, for good.", nameTopics(e.KeepingLess))
 	}
 	if e.UnderMinISR.Count > 0 {
 		notef(cmd, "Warning: too few replicas are in sync for the new minimum in %s. Writes with acks=all fail until more are.", nameTopics(e.UnderMinISR))
