@@ -79,7 +79,7 @@ func (c *Client) Topic(ctx context.Context, name string, options ...TopicOption)
 		return Topic{}, err
 	}
 	topic := topicOf(t.Described)
-	for i, leader := range t.Leaders { // which may be ahead of the description
+	for i, leader := range t.Leaders[:len(topic.Partitions)] { // which may be ahead of the description
 		topic.Partitions[i].Leader, topic.Partitions[i].LeaderEpoch = BrokerID(leader.Node), leader.Epoch
 	}
 	return topic, nil

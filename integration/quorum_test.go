@@ -195,6 +195,7 @@ func TestABackupOlderThanTheBrokersLosesNothing(t *testing.T) {
 	later := c.createTopic(1, 3)
 	c.send(producer, later, "a")
 	c.awaitISR(later, 3)
+	cliExpectStdout(t, c.sluice("", "consume", "led", "--group", "g", "--from", "earliest", "--count", "1"), "a\n")
 	// The backup has broker 1 as the leader, and in sync.
 	c.stop(1)
 	c.send(producer, "led", "b")
@@ -210,9 +211,13 @@ func TestABackupOlderThanTheBrokersLosesNothing(t *testing.T) {
 	c.send(producer, "led", "c")
 	c.send(c.producer(), "led", "d")
 	c.expectValues("led", "a", "b", "c", "d")
+	c.partition("moved", 0)
+	c.partition("grown", 2)
 	c.expectValues("moved", "a", "b")
 	c.expectValues("grown", "a")
 	c.checkReplicas("led")
+	// The topic of group offsets is younger than the backup too.
+	cliExpectStdout(t, c.sluice("", "consume", "led", "--group", "g", "--from", "earliest", "--count", "1"), "a\n")
 	c.awaitLogged(101, "kept on its disk")
 	if now := c.logBytes(2, later); now != kept || kept == 0 {
 		t.Errorf("a topic that the backup lacks had %d bytes, and has %d", kept, now)

@@ -140,6 +140,11 @@ func newTopic(from *sluicev1.Topic, version uint64, addresses map[id.Node]string
 			t.Leaders[i] = old.Leaders[i] // a hint is ahead of this answer
 		}
 	}
+	// Metadata that was restored from a backup may lack the newest partitions, for a while or for good. They stay,
+	// with no leader, so that keys keep their partitions and nobody holds a number that is out of range.
+	for old != nil && old.ID == t.ID && len(t.Leaders) < len(old.Leaders) {
+		t.Leaders = append(t.Leaders, Leader{Node: id.NoNode, Epoch: record.NoLeaderEpoch})
+	}
 	return t
 }
 

@@ -36,3 +36,14 @@ func TestViewNeverGoesBack(t *testing.T) {
 	expect("an answer from a new cluster", v.with(answer("b", 1, 1, 0)), 1)
 	expect("all that, the first view", first, 1)
 }
+
+func TestATopicKeepsPartitionsThatRestoredMetadataLacks(t *testing.T) {
+	topicID := id.New[id.Topic]()
+	answer := func(version uint64, partitions ...*sluicev1.Partition) *sluicev1.MetadataResponse {
+		return &sluicev1.MetadataResponse{Version: version, Topics: []*sluicev1.Topic{{Name: "t", Id: topicID.Bytes(), Partitions: partitions}}}
+	}
+	led := &sluicev1.Partition{Leader: 1}
+	if leaders := new(View).with(answer(1, led, led)).with(answer(2, led)).Topics["t"].Leaders; len(leaders) != 2 || leaders[1].Node != id.NoNode {
+		t.Errorf("the leaders are %+v", leaders)
+	}
+}
