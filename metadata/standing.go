@@ -1,6 +1,7 @@
 package metadata
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/sluicemq/sluice/errcode"
@@ -85,7 +86,11 @@ func (im *Image) CheckCanLeave(node id.Node) error {
 	if first == nil {
 		return nil
 	}
+	more := ""
+	if topics > 1 {
+		more = fmt.Sprintf(" (%d topics have too many)", topics)
+	}
 	return errcode.New(errcode.InvalidReplicationFactor,
-		`topic %q has %d replicas, and without broker %d only %d brokers could hold them (topics in that case: %d); add a broker, or run "sluice topic alter %[1]s --replicas %[4]d"`,
-		first.Name, needed, node, others, topics)
+		`topic %q has %d replicas, and without broker %d the cluster could hold only %d%s; add a broker, or run "sluice topic alter %[1]s --replicas %[4]d"`,
+		first.Name, needed, node, others, more)
 }
