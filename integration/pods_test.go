@@ -101,13 +101,12 @@ func (p *program) client(listener string) *client.Client {
 }
 
 func TestPodsReturnAtNewAddressesAndAnOldProcessGivesWay(t *testing.T) {
+	const shortSession = "broker.session.timeout.ms=2000"
 	volumes := []string{newVolume(t), newVolume(t), newVolume(t)}
 	startAll := func() (pods []*program, seeds string) {
 		controller := startPod(t, "controller-0", volumes[2])
 		seeds = "cluster.seeds=" + controller.bound("PEER")
-		pods = []*program{
-			startPod(t, "broker-0", volumes[0], seeds), startPod(t, "broker-1", volumes[1], seeds, "broker.session.timeout.ms=2000"), controller,
-		}
+		pods = []*program{startPod(t, "broker-0", volumes[0], seeds), startPod(t, "broker-1", volumes[1], seeds, shortSession), controller}
 		pods[1].bound("GRPC")
 		return pods, seeds
 	}
@@ -140,7 +139,7 @@ func TestPodsReturnAtNewAddressesAndAnOldProcessGivesWay(t *testing.T) {
 	old := pods[1]
 	must(t, old.Process.Signal(syscall.SIGSTOP))
 	pods[2].awaitStderr("broker 2 was fenced: no heartbeat")
-	successor := startPod(t, "broker-1", newVolume(t), seeds)
+	successor := startPod(t, "broker-1", newVolume(t), seeds, shortSession)
 	successor.bound("GRPC")
 	must(t, old.Process.Signal(syscall.SIGCONT))
 	old.wait().expect(t, 1, "DUPLICATE_BROKER_REGISTRATION")
