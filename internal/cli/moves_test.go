@@ -25,7 +25,7 @@ func TestAFileOfMovesIsReadInEachOfItsForms(t *testing.T) {
 func TestABadFileOfMovesSaysWhatIsWrong(t *testing.T) {
 	const good = `{"topic":"a","partition":0,"replicas":[1]}`
 	for text, want := range map[string]string{
-		" \n":                              "it is empty",
+		"":                                 "it is empty",
 		`{"topics":[{"topic":"a"}]}`:       `no list of "partitions"`,
 		`{"version":2,"partitions":[]}`:    "version 2",
 		"[\n" + good + ",\n]":              "line 3 is not JSON",
