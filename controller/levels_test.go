@@ -36,7 +36,8 @@ func (c *cluster) wantRefused(node id.Node, support metadata.Support, words stri
 		}
 		_ = c.nodes[node].Close() // it may have failed once more meanwhile
 		select {
-		case <-c.nodes[node].Failed():
+		case again := <-c.nodes[node].Failed():
+			c.t.Log("it also failed with:", again)
 		default:
 		}
 		c.stop(node)
