@@ -31,10 +31,10 @@ func setReplicaCount(cmd *cobra.Command, f *moveFlags, topic string, replicas in
 	if change.MinISRBefore != change.MinISRAfter {
 		notef(cmd, "min.insync.replicas goes from %d to %d with the replica count.", change.MinISRBefore, change.MinISRAfter)
 	}
-	switch {
-	case change.MinISRAfter == replicas:
+	switch change.MinISRAfter {
+	case replicas:
 		notef(cmd, "With min.insync.replicas at %d of %d, a partition takes no acks=all writes while any of its brokers is down.", replicas, replicas)
-	case change.MinISRAfter == 1:
+	case 1:
 		notef(cmd, "With min.insync.replicas at 1, a write may be acknowledged with a single copy.")
 	}
 	if ended, err := f.await(cmd, admin, plan, func(m client.Move) bool { return m.Topic == topic }); !ended {
