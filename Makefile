@@ -3,7 +3,7 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo deve
 LDFLAGS := -X github.com/sluicemq/sluice/internal/cli.version=$(VERSION)
 TOOLS   := $(CURDIR)/bin/tools
 
-.PHONY: run test race lint build proto docs bench soak mutants clean
+.PHONY: run test test-k8s race lint build image load-image proto docs bench soak mutants clean
 
 run: build ## Start the local cluster
 	@exec bin/sluice dev
@@ -24,6 +24,26 @@ lint: $(TOOLS)/golangci-lint $(TOOLS)/buf ## Check Go and protobuf sources
 
 build: ## Build the three programs into bin/
 	CGO_ENABLED=0 go build -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
+
+IMAGE       ?= sluice:dev
+LOAD_IMAGE  ?= $(IMAGE)-load
+IMAGE_BUILD ?= docker build
+
+# $(call pack,IMAGE,PACKAGES) compiles here, and has the Dockerfile's last stage take the programs.
+define pack
+	rm -rf dist/image && mkdir -p dist/image/empty
+	CGO_ENABLED=0 GOOS=linux go build -ldflags '-s $(LDFLAGS)' -o dist/image/out/ $(2)
+	$(IMAGE_BUILD) --build-arg PROGRAMS=prebuilt -t $(1) .
+endef
+
+image: ## Build the container image, pulling none: make image IMAGE=sluice:1 IMAGE_BUILD='podman build' GOARCH=arm64
+	$(call pack,$(IMAGE),./cmd/...)
+
+load-image: ## Build the image with the clients that test-k8s runs
+	$(call pack,$(LOAD_IMAGE),./deploy/kubetest)
+
+test-k8s: ## Test IMAGE under faults on the cluster that kubectl points to, which must also have LOAD_IMAGE
+	go test -count=1 -v -timeout 2h -run '^TestOnKubernetes$$' ./deploy/kubetest -k8s.image '$(IMAGE)' -k8s.load-image '$(LOAD_IMAGE)'
 
 proto: $(TOOLS)/buf $(TOOLS)/protoc-gen-go $(TOOLS)/protoc-gen-go-grpc ## Generate Go from proto/
 	$(TOOLS)/buf generate
