@@ -99,7 +99,7 @@ func (s *service) Session(stream clusterv1.ControlService_SessionServer) error {
 		return reject(&clusterv1.Error{Code: int32(errcode.InvalidRequest), Message: "a session must open with Register"})
 	}
 	number, out := active.Stream(s.serial.Add(1)), newOutbox(id.Node(first.GetRegister().GetNode()))
-	s.node.member.NoteClaim(out.node, id.FromBytes[id.Cluster](first.GetRegister().GetClusterId()))
+	s.node.member.NoteClaim(id.FromBytes[id.Cluster](first.GetRegister().GetClusterId()))
 	t := s.activeTerm(stream.Context())
 	if t == nil || !t.post(envelope{event: active.Received{Stream: number, Message: first}, outbox: out}) {
 		return reject(s.redirect())

@@ -16,15 +16,14 @@ const claimLife = 5 * time.Second
 
 // claim is a broker's word that the cluster exists already.
 type claim struct {
-	broker  id.Node
 	cluster id.Cluster
 	heard   time.Time
 }
 
 // NoteClaim tells the member that a broker with the data of a cluster looks for its controllers here.
-func (m *Member) NoteClaim(broker id.Node, cluster id.Cluster) {
+func (m *Member) NoteClaim(cluster id.Cluster) {
 	if !cluster.IsZero() {
-		m.claimed.Store(&claim{broker, cluster, time.Now()})
+		m.claimed.Store(&claim{cluster, time.Now()})
 	}
 }
 
@@ -36,8 +35,8 @@ func (m *Member) found() (acted bool, obstacle string) {
 		return false, obstacle
 	}
 	if c := m.claimed.Load(); c != nil && time.Since(c.heard) < claimLife {
-		return false, fmt.Sprintf("all controllers are blank, but broker %d has the data of cluster %s, so no new cluster is founded; "+
-			`see "Recover a lost quorum" in docs/operations.md`, c.broker, c.cluster)
+		return false, fmt.Sprintf("all controllers are blank, but a broker has the data of cluster %s, so no new cluster is founded; "+
+			`see "Recover a lost quorum" in docs/operations.md`, c.cluster)
 	}
 	if founder := identityOf(standings[0]); founder.node != m.self.node {
 		return false, fmt.Sprintf("waiting for controller %d to found the cluster", founder.node)

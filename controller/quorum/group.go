@@ -51,8 +51,8 @@ func (g group) members() (nodes []id.Node) {
 
 // checkLog refuses a controller whose log is not a beginning of this group's.
 func (g group) checkLog(s *clusterv1.Standing) error {
-	cluster, what := id.FromBytes[id.Cluster](s.GetClusterId()), ""
-	switch {
+	var what string
+	switch cluster := id.FromBytes[id.Cluster](s.GetClusterId()); {
 	case s.GetLastIndex() == 0:
 		return nil
 	case cluster.IsZero() || cluster != g.image.Cluster():

@@ -82,7 +82,7 @@ func newControllerAddCommand() *cobra.Command {
 		pending: func(q client.Quorum, added client.ControllerID) string {
 			for _, c := range q.Controllers {
 				if c.ID == added && c.Voter && c.Reachable {
-					return ""
+					return laggard(q)
 				} else if c.ID == added && c.Reachable {
 					return fmt.Sprintf("controller %d has no vote yet, and its log is at entry %d of %d", added, c.LastIndex, q.CommittedIndex)
 				}
@@ -100,12 +100,29 @@ has a vote. Start it first, with an empty data folder and the cluster's seeds.`,
 	})
 }
 
+// laggard names a running voter that lacks some of the active controller's log, and so perhaps the change to the
+// quorum. Until there is none, the loss of the active one could leave the rest unable to elect another.
+func laggard(q client.Quorum) string {
+	var last uint64
+	for _, c := range q.Controllers {
+		if c.ID == q.Active && c.Voter {
+			last = c.LastIndex
+		}
+	}
+	for _, c := range q.Controllers {
+		if c.Voter && c.Reachable && c.LastIndex < last {
+			return fmt.Sprintf("the log of controller %d is at entry %d of %d", c.ID, c.LastIndex, last)
+		}
+	}
+	return ""
+}
+
 func newControllerRemoveCommand() *cobra.Command {
 	return quorumChange{
 		make: func(ctx context.Context, admin *client.Admin, c client.ControllerID, options client.QuorumOptions) (client.ControllerID, error) {
 			return c, admin.RemoveController(ctx, c, options)
 		},
-		pending: func(client.Quorum, client.ControllerID) string { return "" },
+		pending: func(q client.Quorum, _ client.ControllerID) string { return laggard(q) },
 		would:   "Controller %d can be removed.", did: "Controller %d is out of the quorum, and can be stopped.",
 	}.attach(&cobra.Command{
 		Use:   "remove ID",

@@ -15,4 +15,6 @@ func NewRecovery(number uint32) Recovery {
 func (r Recovery) Number() uint32 { return uint32(r >> 32) }
 
 // Follows reports whether a node that has taken part in earlier may take part in r.
-func (r Recovery) Follows(earlier Recovery) bool { return r == earlier || r.Number() > earlier.Number() }
+func (r Recovery) Follows(earlier Recovery) bool {
+	return r == earlier || r.Number() > earlier.Number()
+}
