@@ -7,6 +7,7 @@ package auth
 
 import (
 	"context"
+	"net"
 	"net/netip"
 )
 
@@ -26,6 +27,19 @@ type Caller struct {
 	Host netip.Addr
 	// ClientID is what the client calls itself. Nothing vouches for it.
 	ClientID string
+}
+
+// Named returns the same caller under another client id.
+func (c *Caller) Named(clientID string) *Caller {
+	named := *c
+	named.ClientID = clientID
+	return &named
+}
+
+// HostOf returns the host of a connection's remote address. It is the zero value if that is not TCP's.
+func HostOf(remote net.Addr) netip.Addr {
+	tcp, _ := remote.(*net.TCPAddr)
+	return tcp.AddrPort().Addr().Unmap().WithZone("")
 }
 
 type callerKey struct{}

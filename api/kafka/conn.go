@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/sluicemq/sluice/api/kafka/frame"
+	"github.com/sluicemq/sluice/auth"
 	"github.com/sluicemq/sluice/metadata"
 )
 
@@ -30,17 +31,19 @@ type conn struct {
 	reach  metadata.Reach
 	in     *frame.Reader
 	out    *frame.Writer
-	// clientID is that of the last request that kmsg decoded.
-	clientID string
-
-	// ctx ends when no more requests are to be read. The replies that are due are still sent.
+	// caller is the sender of the request in hand, and ctx carries it. Only the connection's goroutine reads them.
+	caller *auth.Caller
 	ctx    context.Context
+
+	// life ends, and ctx with it, when no more requests are to be read. The replies that are due are still sent.
+	life   context.Context
 	hangUp context.CancelCauseFunc
 }
 
 func (s *Server) serve(socket net.Conn) {
 	c := &conn{Server: s, socket: socket, in: frame.NewReader(socket, s.budget, s.config.IdleTimeout), out: frame.NewWriter(socket)}
-	c.ctx, c.hangUp = context.WithCancelCause(s.serving)
+	c.life, c.hangUp = context.WithCancelCause(s.serving)
+	c.become(&auth.Caller{Principal: auth.Anonymous, Host: auth.HostOf(socket.RemoteAddr())})
 	defer c.hangUp(nil)
 	defer context.AfterFunc(c.ctx, c.in.Interrupt)()
 	defer context.AfterFunc(s.flushing, func() { c.out.Abort(errShutdown) })()
@@ -101,6 +104,7 @@ func (c *conn) serveRequest() error {
 	defer f.Release()
 	r, err := kind.open(f)
 	if err == nil {
+		c.noteClientID(r.clientID)
 		err = kind.serve(c, r)
 	}
 	if err != nil {

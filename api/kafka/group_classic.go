@@ -27,7 +27,7 @@ func (c *conn) joinGroup(req *kmsg.JoinGroupRequest) *kmsg.JoinGroupResponse {
 	join := group.Join{
 		Identity: identity(req.Group, req.MemberID, req.InstanceID),
 		Profile: group.Profile{
-			ClientID: c.clientID, ClientHost: c.clientHost(),
+			ClientID: c.caller.ClientID, ClientHost: c.clientHost(),
 			Session: millis(req.SessionTimeoutMillis), Rebalance: millis(req.RebalanceTimeoutMillis),
 		},
 		ProtocolType: req.ProtocolType, Introduce: req.Version >= joinIntroduces, CanSkip: req.Version >= joinCanSkipAssignment,

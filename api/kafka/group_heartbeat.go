@@ -14,7 +14,7 @@ const clientNamesMember = 1
 func (c *conn) consumerGroupHeartbeat(req *kmsg.ConsumerGroupHeartbeatRequest) *kmsg.ConsumerGroupHeartbeatResponse {
 	poll := group.Poll{
 		Identity: identity(req.Group, req.MemberID, req.InstanceID), Epoch: group.Epoch(req.MemberEpoch),
-		ClientID: c.clientID, ClientHost: c.clientHost(),
+		ClientID: c.caller.ClientID, ClientHost: c.clientHost(),
 		Topics: req.SubscribedTopicNames, Pattern: req.SubscribedTopicRegex, Assignor: req.ServerAssignor, Rack: req.RackID,
 	}
 	if poll.Member == "" && poll.Epoch == group.JoinEpoch && req.Version < clientNamesMember {

@@ -101,9 +101,6 @@ func decoded[Body any, Request interface {
 		if err := r.frame.Charge(c.ctx, decodingCost*len(r.body)); err != nil {
 			return err
 		}
-		if c.clientID != string(r.clientID) {
-			c.clientID = string(r.clientID)
-		}
 		req := Request(new(Body))
 		req.SetVersion(r.version)
 		if req.ReadFrom(r.body) != nil {

@@ -38,6 +38,10 @@ type Config struct {
 	// ConnectTimeout bounds the search for a broker that answers.
 	ConnectTimeout time.Duration
 	Logger         *slog.Logger
+
+	// User logs in on every connection, by Mechanism. Password is nil if nobody does; as a function it cannot be printed.
+	User, Mechanism string
+	Password        func() string
 }
 
 // Cluster holds the view and the connections.
