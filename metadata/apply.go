@@ -93,6 +93,10 @@ func (e *Edit) replay(r *clusterv1.Record) error {
 		e.SetSettings(kind.Settings.GetSettings())
 	case *clusterv1.Record_Recovery:
 		e.recovery = id.Recovery(kind.Recovery.GetRecovery())
+	case *clusterv1.Record_User:
+		return e.replayUser(kind.User)
+	case *clusterv1.Record_AdminGeneration:
+		return e.replayAdminGeneration(kind.AdminGeneration)
 	case *clusterv1.Record_Broker:
 		return e.replayBroker(kind.Broker)
 	case *clusterv1.Record_Topic:

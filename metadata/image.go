@@ -31,6 +31,10 @@ type Image struct {
 	loads          map[id.Node]Load
 	nextProducerID record.ProducerID
 	recovery       id.Recovery
+
+	users           table[User]
+	userCount       int
+	adminGeneration int
 }
 
 // Empty returns the image before the first entry.

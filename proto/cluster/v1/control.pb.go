@@ -186,6 +186,56 @@ func (ChangeQuorum_Op) EnumDescriptor() ([]byte, []int) {
 	return file_cluster_v1_control_proto_rawDescGZIP(), []int{38, 0}
 }
 
+// Expect is what must be true beforehand.
+type AlterUser_Expect int32
+
+const (
+	AlterUser_EXPECT_UNSPECIFIED AlterUser_Expect = 0
+	AlterUser_EXPECT_ABSENT      AlterUser_Expect = 1
+	AlterUser_EXPECT_PRESENT     AlterUser_Expect = 2
+)
+
+// Enum value maps for AlterUser_Expect.
+var (
+	AlterUser_Expect_name = map[int32]string{
+		0: "EXPECT_UNSPECIFIED",
+		1: "EXPECT_ABSENT",
+		2: "EXPECT_PRESENT",
+	}
+	AlterUser_Expect_value = map[string]int32{
+		"EXPECT_UNSPECIFIED": 0,
+		"EXPECT_ABSENT":      1,
+		"EXPECT_PRESENT":     2,
+	}
+)
+
+func (x AlterUser_Expect) Enum() *AlterUser_Expect {
+	p := new(AlterUser_Expect)
+	*p = x
+	return p
+}
+
+func (x AlterUser_Expect) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (AlterUser_Expect) Descriptor() protoreflect.EnumDescriptor {
+	return file_cluster_v1_control_proto_enumTypes[3].Descriptor()
+}
+
+func (AlterUser_Expect) Type() protoreflect.EnumType {
+	return &file_cluster_v1_control_proto_enumTypes[3]
+}
+
+func (x AlterUser_Expect) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use AlterUser_Expect.Descriptor instead.
+func (AlterUser_Expect) EnumDescriptor() ([]byte, []int) {
+	return file_cluster_v1_control_proto_rawDescGZIP(), []int{41, 0}
+}
+
 // Error is a refusal.
 type Error struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1490,6 +1540,8 @@ type ChangeRequest struct {
 	//	*ChangeRequest_RaiseLevel
 	//	*ChangeRequest_Decommission
 	//	*ChangeRequest_Recommission
+	//	*ChangeRequest_AlterUser
+	//	*ChangeRequest_CreateAdmin
 	//	*ChangeRequest_ChangeQuorum
 	Change        isChangeRequest_Change `protobuf_oneof:"change"`
 	unknownFields protoimpl.UnknownFields
@@ -1639,6 +1691,24 @@ func (x *ChangeRequest) GetRecommission() *Recommission {
 	return nil
 }
 
+func (x *ChangeRequest) GetAlterUser() *AlterUser {
+	if x != nil {
+		if x, ok := x.Change.(*ChangeRequest_AlterUser); ok {
+			return x.AlterUser
+		}
+	}
+	return nil
+}
+
+func (x *ChangeRequest) GetCreateAdmin() *CreateAdmin {
+	if x != nil {
+		if x, ok := x.Change.(*ChangeRequest_CreateAdmin); ok {
+			return x.CreateAdmin
+		}
+	}
+	return nil
+}
+
 func (x *ChangeRequest) GetChangeQuorum() *ChangeQuorum {
 	if x != nil {
 		if x, ok := x.Change.(*ChangeRequest_ChangeQuorum); ok {
@@ -1696,6 +1766,14 @@ type ChangeRequest_Recommission struct {
 	Recommission *Recommission `protobuf:"bytes,12,opt,name=recommission,proto3,oneof"`
 }
 
+type ChangeRequest_AlterUser struct {
+	AlterUser *AlterUser `protobuf:"bytes,16,opt,name=alter_user,json=alterUser,proto3,oneof"`
+}
+
+type ChangeRequest_CreateAdmin struct {
+	CreateAdmin *CreateAdmin `protobuf:"bytes,17,opt,name=create_admin,json=createAdmin,proto3,oneof"`
+}
+
 type ChangeRequest_ChangeQuorum struct {
 	ChangeQuorum *ChangeQuorum `protobuf:"bytes,20,opt,name=change_quorum,json=changeQuorum,proto3,oneof"`
 }
@@ -1721,6 +1799,10 @@ func (*ChangeRequest_RaiseLevel) isChangeRequest_Change() {}
 func (*ChangeRequest_Decommission) isChangeRequest_Change() {}
 
 func (*ChangeRequest_Recommission) isChangeRequest_Change() {}
+
+func (*ChangeRequest_AlterUser) isChangeRequest_Change() {}
+
+func (*ChangeRequest_CreateAdmin) isChangeRequest_Change() {}
 
 func (*ChangeRequest_ChangeQuorum) isChangeRequest_Change() {}
 
@@ -3138,6 +3220,139 @@ func (x *HeldTopic) GetPartitions() []int32 {
 	return nil
 }
 
+// AlterUser changes one user's credentials, all or none. A user that is left with none is deleted. The broker
+// chooses the stamps, so a repeat of a request that sets a credential succeeds again.
+type AlterUser struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Name   string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Expect AlterUser_Expect       `protobuf:"varint,2,opt,name=expect,proto3,enum=cluster.v1.AlterUser_Expect" json:"expect,omitempty"`
+	// Start from no credentials instead of the present ones.
+	Replace bool                `protobuf:"varint,3,opt,name=replace,proto3" json:"replace,omitempty"`
+	Set     []*CredentialRecord `protobuf:"bytes,4,rep,name=set,proto3" json:"set,omitempty"`
+	// Mechanisms for which the user has a credential.
+	Remove        []int32 `protobuf:"varint,5,rep,packed,name=remove,proto3" json:"remove,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AlterUser) Reset() {
+	*x = AlterUser{}
+	mi := &file_cluster_v1_control_proto_msgTypes[41]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AlterUser) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AlterUser) ProtoMessage() {}
+
+func (x *AlterUser) ProtoReflect() protoreflect.Message {
+	mi := &file_cluster_v1_control_proto_msgTypes[41]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AlterUser.ProtoReflect.Descriptor instead.
+func (*AlterUser) Descriptor() ([]byte, []int) {
+	return file_cluster_v1_control_proto_rawDescGZIP(), []int{41}
+}
+
+func (x *AlterUser) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *AlterUser) GetExpect() AlterUser_Expect {
+	if x != nil {
+		return x.Expect
+	}
+	return AlterUser_EXPECT_UNSPECIFIED
+}
+
+func (x *AlterUser) GetReplace() bool {
+	if x != nil {
+		return x.Replace
+	}
+	return false
+}
+
+func (x *AlterUser) GetSet() []*CredentialRecord {
+	if x != nil {
+		return x.Set
+	}
+	return nil
+}
+
+func (x *AlterUser) GetRemove() []int32 {
+	if x != nil {
+		return x.Remove
+	}
+	return nil
+}
+
+// CreateAdmin creates or replaces a user if its generation is above the image's, and otherwise does nothing.
+type CreateAdmin struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	User          *UserRecord            `protobuf:"bytes,1,opt,name=user,proto3" json:"user,omitempty"`
+	Generation    int32                  `protobuf:"varint,2,opt,name=generation,proto3" json:"generation,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CreateAdmin) Reset() {
+	*x = CreateAdmin{}
+	mi := &file_cluster_v1_control_proto_msgTypes[42]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CreateAdmin) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CreateAdmin) ProtoMessage() {}
+
+func (x *CreateAdmin) ProtoReflect() protoreflect.Message {
+	mi := &file_cluster_v1_control_proto_msgTypes[42]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CreateAdmin.ProtoReflect.Descriptor instead.
+func (*CreateAdmin) Descriptor() ([]byte, []int) {
+	return file_cluster_v1_control_proto_rawDescGZIP(), []int{42}
+}
+
+func (x *CreateAdmin) GetUser() *UserRecord {
+	if x != nil {
+		return x.User
+	}
+	return nil
+}
+
+func (x *CreateAdmin) GetGeneration() int32 {
+	if x != nil {
+		return x.Generation
+	}
+	return 0
+}
+
 var File_cluster_v1_control_proto protoreflect.FileDescriptor
 
 const file_cluster_v1_control_proto_rawDesc = "" +
@@ -3250,7 +3465,7 @@ const file_cluster_v1_control_proto_rawDesc = "" +
 	"\fHeartbeatAck\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\x03R\x05token\"A\n" +
 	"\bRefusals\x125\n" +
-	"\tproposals\x18\x01 \x03(\v2\x17.cluster.v1.ISRProposalR\tproposals\"\xcb\x06\n" +
+	"\tproposals\x18\x01 \x03(\v2\x17.cluster.v1.ISRProposalR\tproposals\"\xc1\a\n" +
 	"\rChangeRequest\x12#\n" +
 	"\rvalidate_only\x18\x01 \x01(\bR\fvalidateOnly\x12<\n" +
 	"\fcreate_topic\x18\x02 \x01(\v2\x17.cluster.v1.CreateTopicH\x00R\vcreateTopic\x12<\n" +
@@ -3266,7 +3481,10 @@ const file_cluster_v1_control_proto_rawDesc = "" +
 	" \x01(\v2\x16.cluster.v1.RaiseLevelH\x00R\n" +
 	"raiseLevel\x12>\n" +
 	"\fdecommission\x18\v \x01(\v2\x18.cluster.v1.DecommissionH\x00R\fdecommission\x12>\n" +
-	"\frecommission\x18\f \x01(\v2\x18.cluster.v1.RecommissionH\x00R\frecommission\x12?\n" +
+	"\frecommission\x18\f \x01(\v2\x18.cluster.v1.RecommissionH\x00R\frecommission\x126\n" +
+	"\n" +
+	"alter_user\x18\x10 \x01(\v2\x15.cluster.v1.AlterUserH\x00R\talterUser\x12<\n" +
+	"\fcreate_admin\x18\x11 \x01(\v2\x17.cluster.v1.CreateAdminH\x00R\vcreateAdmin\x12?\n" +
 	"\rchange_quorum\x18\x14 \x01(\v2\x18.cluster.v1.ChangeQuorumH\x00R\fchangeQuorumB\b\n" +
 	"\x06change\"#\n" +
 	"\vReplicaList\x12\x14\n" +
@@ -3389,7 +3607,22 @@ const file_cluster_v1_control_proto_rawDesc = "" +
 	"\btopic_id\x18\x01 \x01(\fR\atopicId\x12\x1e\n" +
 	"\n" +
 	"partitions\x18\x02 \x03(\x05R\n" +
-	"partitions*]\n" +
+	"partitions\"\x80\x02\n" +
+	"\tAlterUser\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x124\n" +
+	"\x06expect\x18\x02 \x01(\x0e2\x1c.cluster.v1.AlterUser.ExpectR\x06expect\x12\x18\n" +
+	"\areplace\x18\x03 \x01(\bR\areplace\x12.\n" +
+	"\x03set\x18\x04 \x03(\v2\x1c.cluster.v1.CredentialRecordR\x03set\x12\x16\n" +
+	"\x06remove\x18\x05 \x03(\x05R\x06remove\"G\n" +
+	"\x06Expect\x12\x16\n" +
+	"\x12EXPECT_UNSPECIFIED\x10\x00\x12\x11\n" +
+	"\rEXPECT_ABSENT\x10\x01\x12\x12\n" +
+	"\x0eEXPECT_PRESENT\x10\x02\"Y\n" +
+	"\vCreateAdmin\x12*\n" +
+	"\x04user\x18\x01 \x01(\v2\x16.cluster.v1.UserRecordR\x04user\x12\x1e\n" +
+	"\n" +
+	"generation\x18\x02 \x01(\x05R\n" +
+	"generation*]\n" +
 	"\vDrainReason\x12\x1c\n" +
 	"\x18DRAIN_REASON_UNSPECIFIED\x10\x00\x12\x19\n" +
 	"\x15DRAIN_REASON_STOPPING\x10\x01\x12\x15\n" +
@@ -3412,126 +3645,136 @@ func file_cluster_v1_control_proto_rawDescGZIP() []byte {
 	return file_cluster_v1_control_proto_rawDescData
 }
 
-var file_cluster_v1_control_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_cluster_v1_control_proto_msgTypes = make([]protoimpl.MessageInfo, 46)
+var file_cluster_v1_control_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
+var file_cluster_v1_control_proto_msgTypes = make([]protoimpl.MessageInfo, 48)
 var file_cluster_v1_control_proto_goTypes = []any{
 	(DrainReason)(0),            // 0: cluster.v1.DrainReason
 	(SettingEdit_Op)(0),         // 1: cluster.v1.SettingEdit.Op
 	(ChangeQuorum_Op)(0),        // 2: cluster.v1.ChangeQuorum.Op
-	(*Error)(nil),               // 3: cluster.v1.Error
-	(*SessionRequest)(nil),      // 4: cluster.v1.SessionRequest
-	(*Register)(nil),            // 5: cluster.v1.Register
-	(*Heartbeat)(nil),           // 6: cluster.v1.Heartbeat
-	(*PartitionRequests)(nil),   // 7: cluster.v1.PartitionRequests
-	(*ISRProposal)(nil),         // 8: cluster.v1.ISRProposal
-	(*ISRMember)(nil),           // 9: cluster.v1.ISRMember
-	(*Loss)(nil),                // 10: cluster.v1.Loss
-	(*LogReport)(nil),           // 11: cluster.v1.LogReport
-	(*EpochEnd)(nil),            // 12: cluster.v1.EpochEnd
-	(*SessionResponse)(nil),     // 13: cluster.v1.SessionResponse
-	(*Registered)(nil),          // 14: cluster.v1.Registered
-	(*SnapshotPart)(nil),        // 15: cluster.v1.SnapshotPart
-	(*Committed)(nil),           // 16: cluster.v1.Committed
-	(*HeartbeatAck)(nil),        // 17: cluster.v1.HeartbeatAck
-	(*Refusals)(nil),            // 18: cluster.v1.Refusals
-	(*ChangeRequest)(nil),       // 19: cluster.v1.ChangeRequest
-	(*ReplicaList)(nil),         // 20: cluster.v1.ReplicaList
-	(*CreateTopic)(nil),         // 21: cluster.v1.CreateTopic
-	(*DeleteTopic)(nil),         // 22: cluster.v1.DeleteTopic
-	(*GrowTopic)(nil),           // 23: cluster.v1.GrowTopic
-	(*ConfigureTopic)(nil),      // 24: cluster.v1.ConfigureTopic
-	(*ConfigureCluster)(nil),    // 25: cluster.v1.ConfigureCluster
-	(*RaiseLevel)(nil),          // 26: cluster.v1.RaiseLevel
-	(*SettingEdit)(nil),         // 27: cluster.v1.SettingEdit
-	(*AllocateProducerIDs)(nil), // 28: cluster.v1.AllocateProducerIDs
-	(*ElectLeader)(nil),         // 29: cluster.v1.ElectLeader
-	(*Reassign)(nil),            // 30: cluster.v1.Reassign
-	(*PartitionTarget)(nil),     // 31: cluster.v1.PartitionTarget
-	(*Decommission)(nil),        // 32: cluster.v1.Decommission
-	(*Recommission)(nil),        // 33: cluster.v1.Recommission
-	(*ChangeResponse)(nil),      // 34: cluster.v1.ChangeResponse
-	(*QuorumRequest)(nil),       // 35: cluster.v1.QuorumRequest
-	(*QuorumResponse)(nil),      // 36: cluster.v1.QuorumResponse
-	(*QuorumMember)(nil),        // 37: cluster.v1.QuorumMember
-	(*ReleasesRequest)(nil),     // 38: cluster.v1.ReleasesRequest
-	(*ReleasesResponse)(nil),    // 39: cluster.v1.ReleasesResponse
-	(*ControllerRelease)(nil),   // 40: cluster.v1.ControllerRelease
-	(*ChangeQuorum)(nil),        // 41: cluster.v1.ChangeQuorum
-	(*Holdings)(nil),            // 42: cluster.v1.Holdings
-	(*HeldTopic)(nil),           // 43: cluster.v1.HeldTopic
-	nil,                         // 44: cluster.v1.Register.TopicDefaultsEntry
-	nil,                         // 45: cluster.v1.CreateTopic.SettingsEntry
-	nil,                         // 46: cluster.v1.ChangeResponse.TargetErrorsEntry
-	nil,                         // 47: cluster.v1.ChangeResponse.SettingsBeforeEntry
-	nil,                         // 48: cluster.v1.ChangeResponse.SettingsAfterEntry
-	(*Support)(nil),             // 49: cluster.v1.Support
-	(*Entry)(nil),               // 50: cluster.v1.Entry
+	(AlterUser_Expect)(0),       // 3: cluster.v1.AlterUser.Expect
+	(*Error)(nil),               // 4: cluster.v1.Error
+	(*SessionRequest)(nil),      // 5: cluster.v1.SessionRequest
+	(*Register)(nil),            // 6: cluster.v1.Register
+	(*Heartbeat)(nil),           // 7: cluster.v1.Heartbeat
+	(*PartitionRequests)(nil),   // 8: cluster.v1.PartitionRequests
+	(*ISRProposal)(nil),         // 9: cluster.v1.ISRProposal
+	(*ISRMember)(nil),           // 10: cluster.v1.ISRMember
+	(*Loss)(nil),                // 11: cluster.v1.Loss
+	(*LogReport)(nil),           // 12: cluster.v1.LogReport
+	(*EpochEnd)(nil),            // 13: cluster.v1.EpochEnd
+	(*SessionResponse)(nil),     // 14: cluster.v1.SessionResponse
+	(*Registered)(nil),          // 15: cluster.v1.Registered
+	(*SnapshotPart)(nil),        // 16: cluster.v1.SnapshotPart
+	(*Committed)(nil),           // 17: cluster.v1.Committed
+	(*HeartbeatAck)(nil),        // 18: cluster.v1.HeartbeatAck
+	(*Refusals)(nil),            // 19: cluster.v1.Refusals
+	(*ChangeRequest)(nil),       // 20: cluster.v1.ChangeRequest
+	(*ReplicaList)(nil),         // 21: cluster.v1.ReplicaList
+	(*CreateTopic)(nil),         // 22: cluster.v1.CreateTopic
+	(*DeleteTopic)(nil),         // 23: cluster.v1.DeleteTopic
+	(*GrowTopic)(nil),           // 24: cluster.v1.GrowTopic
+	(*ConfigureTopic)(nil),      // 25: cluster.v1.ConfigureTopic
+	(*ConfigureCluster)(nil),    // 26: cluster.v1.ConfigureCluster
+	(*RaiseLevel)(nil),          // 27: cluster.v1.RaiseLevel
+	(*SettingEdit)(nil),         // 28: cluster.v1.SettingEdit
+	(*AllocateProducerIDs)(nil), // 29: cluster.v1.AllocateProducerIDs
+	(*ElectLeader)(nil),         // 30: cluster.v1.ElectLeader
+	(*Reassign)(nil),            // 31: cluster.v1.Reassign
+	(*PartitionTarget)(nil),     // 32: cluster.v1.PartitionTarget
+	(*Decommission)(nil),        // 33: cluster.v1.Decommission
+	(*Recommission)(nil),        // 34: cluster.v1.Recommission
+	(*ChangeResponse)(nil),      // 35: cluster.v1.ChangeResponse
+	(*QuorumRequest)(nil),       // 36: cluster.v1.QuorumRequest
+	(*QuorumResponse)(nil),      // 37: cluster.v1.QuorumResponse
+	(*QuorumMember)(nil),        // 38: cluster.v1.QuorumMember
+	(*ReleasesRequest)(nil),     // 39: cluster.v1.ReleasesRequest
+	(*ReleasesResponse)(nil),    // 40: cluster.v1.ReleasesResponse
+	(*ControllerRelease)(nil),   // 41: cluster.v1.ControllerRelease
+	(*ChangeQuorum)(nil),        // 42: cluster.v1.ChangeQuorum
+	(*Holdings)(nil),            // 43: cluster.v1.Holdings
+	(*HeldTopic)(nil),           // 44: cluster.v1.HeldTopic
+	(*AlterUser)(nil),           // 45: cluster.v1.AlterUser
+	(*CreateAdmin)(nil),         // 46: cluster.v1.CreateAdmin
+	nil,                         // 47: cluster.v1.Register.TopicDefaultsEntry
+	nil,                         // 48: cluster.v1.CreateTopic.SettingsEntry
+	nil,                         // 49: cluster.v1.ChangeResponse.TargetErrorsEntry
+	nil,                         // 50: cluster.v1.ChangeResponse.SettingsBeforeEntry
+	nil,                         // 51: cluster.v1.ChangeResponse.SettingsAfterEntry
+	(*Support)(nil),             // 52: cluster.v1.Support
+	(*Entry)(nil),               // 53: cluster.v1.Entry
+	(*CredentialRecord)(nil),    // 54: cluster.v1.CredentialRecord
+	(*UserRecord)(nil),          // 55: cluster.v1.UserRecord
 }
 var file_cluster_v1_control_proto_depIdxs = []int32{
-	5,  // 0: cluster.v1.SessionRequest.register:type_name -> cluster.v1.Register
-	6,  // 1: cluster.v1.SessionRequest.heartbeat:type_name -> cluster.v1.Heartbeat
-	7,  // 2: cluster.v1.SessionRequest.partitions:type_name -> cluster.v1.PartitionRequests
-	44, // 3: cluster.v1.Register.topic_defaults:type_name -> cluster.v1.Register.TopicDefaultsEntry
+	6,  // 0: cluster.v1.SessionRequest.register:type_name -> cluster.v1.Register
+	7,  // 1: cluster.v1.SessionRequest.heartbeat:type_name -> cluster.v1.Heartbeat
+	8,  // 2: cluster.v1.SessionRequest.partitions:type_name -> cluster.v1.PartitionRequests
+	47, // 3: cluster.v1.Register.topic_defaults:type_name -> cluster.v1.Register.TopicDefaultsEntry
 	0,  // 4: cluster.v1.Register.drain:type_name -> cluster.v1.DrainReason
-	49, // 5: cluster.v1.Register.support:type_name -> cluster.v1.Support
-	42, // 6: cluster.v1.Register.holdings:type_name -> cluster.v1.Holdings
+	52, // 5: cluster.v1.Register.support:type_name -> cluster.v1.Support
+	43, // 6: cluster.v1.Register.holdings:type_name -> cluster.v1.Holdings
 	0,  // 7: cluster.v1.Heartbeat.drain:type_name -> cluster.v1.DrainReason
-	8,  // 8: cluster.v1.PartitionRequests.proposals:type_name -> cluster.v1.ISRProposal
-	10, // 9: cluster.v1.PartitionRequests.losses:type_name -> cluster.v1.Loss
-	11, // 10: cluster.v1.PartitionRequests.reports:type_name -> cluster.v1.LogReport
-	9,  // 11: cluster.v1.ISRProposal.isr:type_name -> cluster.v1.ISRMember
-	12, // 12: cluster.v1.LogReport.earlier_epochs:type_name -> cluster.v1.EpochEnd
-	3,  // 13: cluster.v1.SessionResponse.rejected:type_name -> cluster.v1.Error
-	14, // 14: cluster.v1.SessionResponse.registered:type_name -> cluster.v1.Registered
-	15, // 15: cluster.v1.SessionResponse.snapshot:type_name -> cluster.v1.SnapshotPart
-	16, // 16: cluster.v1.SessionResponse.committed:type_name -> cluster.v1.Committed
-	17, // 17: cluster.v1.SessionResponse.heartbeat_ack:type_name -> cluster.v1.HeartbeatAck
-	18, // 18: cluster.v1.SessionResponse.refusals:type_name -> cluster.v1.Refusals
-	50, // 19: cluster.v1.Committed.entry:type_name -> cluster.v1.Entry
-	8,  // 20: cluster.v1.Refusals.proposals:type_name -> cluster.v1.ISRProposal
-	21, // 21: cluster.v1.ChangeRequest.create_topic:type_name -> cluster.v1.CreateTopic
-	22, // 22: cluster.v1.ChangeRequest.delete_topic:type_name -> cluster.v1.DeleteTopic
-	23, // 23: cluster.v1.ChangeRequest.grow_topic:type_name -> cluster.v1.GrowTopic
-	24, // 24: cluster.v1.ChangeRequest.configure_topic:type_name -> cluster.v1.ConfigureTopic
-	28, // 25: cluster.v1.ChangeRequest.allocate_producer_ids:type_name -> cluster.v1.AllocateProducerIDs
-	29, // 26: cluster.v1.ChangeRequest.elect_leader:type_name -> cluster.v1.ElectLeader
-	30, // 27: cluster.v1.ChangeRequest.reassign:type_name -> cluster.v1.Reassign
-	25, // 28: cluster.v1.ChangeRequest.configure_cluster:type_name -> cluster.v1.ConfigureCluster
-	26, // 29: cluster.v1.ChangeRequest.raise_level:type_name -> cluster.v1.RaiseLevel
-	32, // 30: cluster.v1.ChangeRequest.decommission:type_name -> cluster.v1.Decommission
-	33, // 31: cluster.v1.ChangeRequest.recommission:type_name -> cluster.v1.Recommission
-	41, // 32: cluster.v1.ChangeRequest.change_quorum:type_name -> cluster.v1.ChangeQuorum
-	20, // 33: cluster.v1.CreateTopic.placement:type_name -> cluster.v1.ReplicaList
-	45, // 34: cluster.v1.CreateTopic.settings:type_name -> cluster.v1.CreateTopic.SettingsEntry
-	20, // 35: cluster.v1.GrowTopic.placement:type_name -> cluster.v1.ReplicaList
-	27, // 36: cluster.v1.ConfigureTopic.edits:type_name -> cluster.v1.SettingEdit
-	27, // 37: cluster.v1.ConfigureCluster.edits:type_name -> cluster.v1.SettingEdit
-	1,  // 38: cluster.v1.SettingEdit.op:type_name -> cluster.v1.SettingEdit.Op
-	31, // 39: cluster.v1.Reassign.targets:type_name -> cluster.v1.PartitionTarget
-	20, // 40: cluster.v1.PartitionTarget.replicas:type_name -> cluster.v1.ReplicaList
-	3,  // 41: cluster.v1.ChangeResponse.error:type_name -> cluster.v1.Error
-	46, // 42: cluster.v1.ChangeResponse.target_errors:type_name -> cluster.v1.ChangeResponse.TargetErrorsEntry
-	47, // 43: cluster.v1.ChangeResponse.settings_before:type_name -> cluster.v1.ChangeResponse.SettingsBeforeEntry
-	48, // 44: cluster.v1.ChangeResponse.settings_after:type_name -> cluster.v1.ChangeResponse.SettingsAfterEntry
-	37, // 45: cluster.v1.QuorumResponse.members:type_name -> cluster.v1.QuorumMember
-	40, // 46: cluster.v1.ReleasesResponse.controllers:type_name -> cluster.v1.ControllerRelease
-	49, // 47: cluster.v1.ControllerRelease.support:type_name -> cluster.v1.Support
-	2,  // 48: cluster.v1.ChangeQuorum.op:type_name -> cluster.v1.ChangeQuorum.Op
-	43, // 49: cluster.v1.Holdings.topics:type_name -> cluster.v1.HeldTopic
-	3,  // 50: cluster.v1.ChangeResponse.TargetErrorsEntry.value:type_name -> cluster.v1.Error
-	4,  // 51: cluster.v1.ControlService.Session:input_type -> cluster.v1.SessionRequest
-	19, // 52: cluster.v1.ControlService.Change:input_type -> cluster.v1.ChangeRequest
-	35, // 53: cluster.v1.ControlService.Quorum:input_type -> cluster.v1.QuorumRequest
-	38, // 54: cluster.v1.ControlService.Releases:input_type -> cluster.v1.ReleasesRequest
-	13, // 55: cluster.v1.ControlService.Session:output_type -> cluster.v1.SessionResponse
-	34, // 56: cluster.v1.ControlService.Change:output_type -> cluster.v1.ChangeResponse
-	36, // 57: cluster.v1.ControlService.Quorum:output_type -> cluster.v1.QuorumResponse
-	39, // 58: cluster.v1.ControlService.Releases:output_type -> cluster.v1.ReleasesResponse
-	55, // [55:59] is the sub-list for method output_type
-	51, // [51:55] is the sub-list for method input_type
-	51, // [51:51] is the sub-list for extension type_name
-	51, // [51:51] is the sub-list for extension extendee
-	0,  // [0:51] is the sub-list for field type_name
+	9,  // 8: cluster.v1.PartitionRequests.proposals:type_name -> cluster.v1.ISRProposal
+	11, // 9: cluster.v1.PartitionRequests.losses:type_name -> cluster.v1.Loss
+	12, // 10: cluster.v1.PartitionRequests.reports:type_name -> cluster.v1.LogReport
+	10, // 11: cluster.v1.ISRProposal.isr:type_name -> cluster.v1.ISRMember
+	13, // 12: cluster.v1.LogReport.earlier_epochs:type_name -> cluster.v1.EpochEnd
+	4,  // 13: cluster.v1.SessionResponse.rejected:type_name -> cluster.v1.Error
+	15, // 14: cluster.v1.SessionResponse.registered:type_name -> cluster.v1.Registered
+	16, // 15: cluster.v1.SessionResponse.snapshot:type_name -> cluster.v1.SnapshotPart
+	17, // 16: cluster.v1.SessionResponse.committed:type_name -> cluster.v1.Committed
+	18, // 17: cluster.v1.SessionResponse.heartbeat_ack:type_name -> cluster.v1.HeartbeatAck
+	19, // 18: cluster.v1.SessionResponse.refusals:type_name -> cluster.v1.Refusals
+	53, // 19: cluster.v1.Committed.entry:type_name -> cluster.v1.Entry
+	9,  // 20: cluster.v1.Refusals.proposals:type_name -> cluster.v1.ISRProposal
+	22, // 21: cluster.v1.ChangeRequest.create_topic:type_name -> cluster.v1.CreateTopic
+	23, // 22: cluster.v1.ChangeRequest.delete_topic:type_name -> cluster.v1.DeleteTopic
+	24, // 23: cluster.v1.ChangeRequest.grow_topic:type_name -> cluster.v1.GrowTopic
+	25, // 24: cluster.v1.ChangeRequest.configure_topic:type_name -> cluster.v1.ConfigureTopic
+	29, // 25: cluster.v1.ChangeRequest.allocate_producer_ids:type_name -> cluster.v1.AllocateProducerIDs
+	30, // 26: cluster.v1.ChangeRequest.elect_leader:type_name -> cluster.v1.ElectLeader
+	31, // 27: cluster.v1.ChangeRequest.reassign:type_name -> cluster.v1.Reassign
+	26, // 28: cluster.v1.ChangeRequest.configure_cluster:type_name -> cluster.v1.ConfigureCluster
+	27, // 29: cluster.v1.ChangeRequest.raise_level:type_name -> cluster.v1.RaiseLevel
+	33, // 30: cluster.v1.ChangeRequest.decommission:type_name -> cluster.v1.Decommission
+	34, // 31: cluster.v1.ChangeRequest.recommission:type_name -> cluster.v1.Recommission
+	45, // 32: cluster.v1.ChangeRequest.alter_user:type_name -> cluster.v1.AlterUser
+	46, // 33: cluster.v1.ChangeRequest.create_admin:type_name -> cluster.v1.CreateAdmin
+	42, // 34: cluster.v1.ChangeRequest.change_quorum:type_name -> cluster.v1.ChangeQuorum
+	21, // 35: cluster.v1.CreateTopic.placement:type_name -> cluster.v1.ReplicaList
+	48, // 36: cluster.v1.CreateTopic.settings:type_name -> cluster.v1.CreateTopic.SettingsEntry
+	21, // 37: cluster.v1.GrowTopic.placement:type_name -> cluster.v1.ReplicaList
+	28, // 38: cluster.v1.ConfigureTopic.edits:type_name -> cluster.v1.SettingEdit
+	28, // 39: cluster.v1.ConfigureCluster.edits:type_name -> cluster.v1.SettingEdit
+	1,  // 40: cluster.v1.SettingEdit.op:type_name -> cluster.v1.SettingEdit.Op
+	32, // 41: cluster.v1.Reassign.targets:type_name -> cluster.v1.PartitionTarget
+	21, // 42: cluster.v1.PartitionTarget.replicas:type_name -> cluster.v1.ReplicaList
+	4,  // 43: cluster.v1.ChangeResponse.error:type_name -> cluster.v1.Error
+	49, // 44: cluster.v1.ChangeResponse.target_errors:type_name -> cluster.v1.ChangeResponse.TargetErrorsEntry
+	50, // 45: cluster.v1.ChangeResponse.settings_before:type_name -> cluster.v1.ChangeResponse.SettingsBeforeEntry
+	51, // 46: cluster.v1.ChangeResponse.settings_after:type_name -> cluster.v1.ChangeResponse.SettingsAfterEntry
+	38, // 47: cluster.v1.QuorumResponse.members:type_name -> cluster.v1.QuorumMember
+	41, // 48: cluster.v1.ReleasesResponse.controllers:type_name -> cluster.v1.ControllerRelease
+	52, // 49: cluster.v1.ControllerRelease.support:type_name -> cluster.v1.Support
+	2,  // 50: cluster.v1.ChangeQuorum.op:type_name -> cluster.v1.ChangeQuorum.Op
+	44, // 51: cluster.v1.Holdings.topics:type_name -> cluster.v1.HeldTopic
+	3,  // 52: cluster.v1.AlterUser.expect:type_name -> cluster.v1.AlterUser.Expect
+	54, // 53: cluster.v1.AlterUser.set:type_name -> cluster.v1.CredentialRecord
+	55, // 54: cluster.v1.CreateAdmin.user:type_name -> cluster.v1.UserRecord
+	4,  // 55: cluster.v1.ChangeResponse.TargetErrorsEntry.value:type_name -> cluster.v1.Error
+	5,  // 56: cluster.v1.ControlService.Session:input_type -> cluster.v1.SessionRequest
+	20, // 57: cluster.v1.ControlService.Change:input_type -> cluster.v1.ChangeRequest
+	36, // 58: cluster.v1.ControlService.Quorum:input_type -> cluster.v1.QuorumRequest
+	39, // 59: cluster.v1.ControlService.Releases:input_type -> cluster.v1.ReleasesRequest
+	14, // 60: cluster.v1.ControlService.Session:output_type -> cluster.v1.SessionResponse
+	35, // 61: cluster.v1.ControlService.Change:output_type -> cluster.v1.ChangeResponse
+	37, // 62: cluster.v1.ControlService.Quorum:output_type -> cluster.v1.QuorumResponse
+	40, // 63: cluster.v1.ControlService.Releases:output_type -> cluster.v1.ReleasesResponse
+	60, // [60:64] is the sub-list for method output_type
+	56, // [56:60] is the sub-list for method input_type
+	56, // [56:56] is the sub-list for extension type_name
+	56, // [56:56] is the sub-list for extension extendee
+	0,  // [0:56] is the sub-list for field type_name
 }
 
 func init() { file_cluster_v1_control_proto_init() }
@@ -3565,6 +3808,8 @@ func file_cluster_v1_control_proto_init() {
 		(*ChangeRequest_RaiseLevel)(nil),
 		(*ChangeRequest_Decommission)(nil),
 		(*ChangeRequest_Recommission)(nil),
+		(*ChangeRequest_AlterUser)(nil),
+		(*ChangeRequest_CreateAdmin)(nil),
 		(*ChangeRequest_ChangeQuorum)(nil),
 	}
 	type x struct{}
@@ -3572,8 +3817,8 @@ func file_cluster_v1_control_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_cluster_v1_control_proto_rawDesc), len(file_cluster_v1_control_proto_rawDesc)),
-			NumEnums:      3,
-			NumMessages:   46,
+			NumEnums:      4,
+			NumMessages:   48,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -212,6 +212,8 @@ type Record struct {
 	//	*Record_ProducerIds
 	//	*Record_Settings
 	//	*Record_Recovery
+	//	*Record_User
+	//	*Record_AdminGeneration
 	Kind          isRecord_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -326,6 +328,24 @@ func (x *Record) GetRecovery() *RecoveryRecord {
 	return nil
 }
 
+func (x *Record) GetUser() *UserRecord {
+	if x != nil {
+		if x, ok := x.Kind.(*Record_User); ok {
+			return x.User
+		}
+	}
+	return nil
+}
+
+func (x *Record) GetAdminGeneration() *AdminGenerationRecord {
+	if x != nil {
+		if x, ok := x.Kind.(*Record_AdminGeneration); ok {
+			return x.AdminGeneration
+		}
+	}
+	return nil
+}
+
 type isRecord_Kind interface {
 	isRecord_Kind()
 }
@@ -362,6 +382,14 @@ type Record_Recovery struct {
 	Recovery *RecoveryRecord `protobuf:"bytes,10,opt,name=recovery,proto3,oneof"`
 }
 
+type Record_User struct {
+	User *UserRecord `protobuf:"bytes,12,opt,name=user,proto3,oneof"`
+}
+
+type Record_AdminGeneration struct {
+	AdminGeneration *AdminGenerationRecord `protobuf:"bytes,13,opt,name=admin_generation,json=adminGeneration,proto3,oneof"`
+}
+
 func (*Record_Cluster) isRecord_Kind() {}
 
 func (*Record_Broker) isRecord_Kind() {}
@@ -377,6 +405,10 @@ func (*Record_ProducerIds) isRecord_Kind() {}
 func (*Record_Settings) isRecord_Kind() {}
 
 func (*Record_Recovery) isRecord_Kind() {}
+
+func (*Record_User) isRecord_Kind() {}
+
+func (*Record_AdminGeneration) isRecord_Kind() {}
 
 // ClusterRecord names the cluster.
 type ClusterRecord struct {
@@ -1234,6 +1266,191 @@ func (x *RecoveryRecord) GetRecovery() uint64 {
 	return 0
 }
 
+// UserRecord creates or replaces a user. With no credentials, it deletes the user.
+type UserRecord struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Credentials   []*CredentialRecord    `protobuf:"bytes,2,rep,name=credentials,proto3" json:"credentials,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UserRecord) Reset() {
+	*x = UserRecord{}
+	mi := &file_cluster_v1_metadata_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UserRecord) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UserRecord) ProtoMessage() {}
+
+func (x *UserRecord) ProtoReflect() protoreflect.Message {
+	mi := &file_cluster_v1_metadata_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UserRecord.ProtoReflect.Descriptor instead.
+func (*UserRecord) Descriptor() ([]byte, []int) {
+	return file_cluster_v1_metadata_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *UserRecord) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *UserRecord) GetCredentials() []*CredentialRecord {
+	if x != nil {
+		return x.Credentials
+	}
+	return nil
+}
+
+// CredentialRecord is what SCRAM keeps of a password.
+type CredentialRecord struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// 1 for SCRAM-SHA-256, 2 for SCRAM-SHA-512.
+	Mechanism  int32  `protobuf:"varint,1,opt,name=mechanism,proto3" json:"mechanism,omitempty"`
+	Iterations int32  `protobuf:"varint,2,opt,name=iterations,proto3" json:"iterations,omitempty"`
+	Salt       []byte `protobuf:"bytes,3,opt,name=salt,proto3" json:"salt,omitempty"`
+	StoredKey  []byte `protobuf:"bytes,4,opt,name=stored_key,json=storedKey,proto3" json:"stored_key,omitempty"`
+	ServerKey  []byte `protobuf:"bytes,5,opt,name=server_key,json=serverKey,proto3" json:"server_key,omitempty"`
+	// Names the change that set it.
+	Stamp         []byte `protobuf:"bytes,6,opt,name=stamp,proto3" json:"stamp,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CredentialRecord) Reset() {
+	*x = CredentialRecord{}
+	mi := &file_cluster_v1_metadata_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CredentialRecord) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CredentialRecord) ProtoMessage() {}
+
+func (x *CredentialRecord) ProtoReflect() protoreflect.Message {
+	mi := &file_cluster_v1_metadata_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CredentialRecord.ProtoReflect.Descriptor instead.
+func (*CredentialRecord) Descriptor() ([]byte, []int) {
+	return file_cluster_v1_metadata_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *CredentialRecord) GetMechanism() int32 {
+	if x != nil {
+		return x.Mechanism
+	}
+	return 0
+}
+
+func (x *CredentialRecord) GetIterations() int32 {
+	if x != nil {
+		return x.Iterations
+	}
+	return 0
+}
+
+func (x *CredentialRecord) GetSalt() []byte {
+	if x != nil {
+		return x.Salt
+	}
+	return nil
+}
+
+func (x *CredentialRecord) GetStoredKey() []byte {
+	if x != nil {
+		return x.StoredKey
+	}
+	return nil
+}
+
+func (x *CredentialRecord) GetServerKey() []byte {
+	if x != nil {
+		return x.ServerKey
+	}
+	return nil
+}
+
+func (x *CredentialRecord) GetStamp() []byte {
+	if x != nil {
+		return x.Stamp
+	}
+	return nil
+}
+
+// AdminGenerationRecord says that no CreateAdmin of this generation or a lower one may act any more.
+type AdminGenerationRecord struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Generation    int32                  `protobuf:"varint,1,opt,name=generation,proto3" json:"generation,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AdminGenerationRecord) Reset() {
+	*x = AdminGenerationRecord{}
+	mi := &file_cluster_v1_metadata_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AdminGenerationRecord) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AdminGenerationRecord) ProtoMessage() {}
+
+func (x *AdminGenerationRecord) ProtoReflect() protoreflect.Message {
+	mi := &file_cluster_v1_metadata_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AdminGenerationRecord.ProtoReflect.Descriptor instead.
+func (*AdminGenerationRecord) Descriptor() ([]byte, []int) {
+	return file_cluster_v1_metadata_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *AdminGenerationRecord) GetGeneration() int32 {
+	if x != nil {
+		return x.Generation
+	}
+	return 0
+}
+
 var File_cluster_v1_metadata_proto protoreflect.FileDescriptor
 
 const file_cluster_v1_metadata_proto_rawDesc = "" +
@@ -1247,7 +1464,7 @@ const file_cluster_v1_metadata_proto_rawDesc = "" +
 	"\bSnapshot\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x04R\aversion\x12,\n" +
-	"\arecords\x18\x03 \x03(\v2\x12.cluster.v1.RecordR\arecords\"\xe1\x03\n" +
+	"\arecords\x18\x03 \x03(\v2\x12.cluster.v1.RecordR\arecords\"\xdf\x04\n" +
 	"\x06Record\x125\n" +
 	"\acluster\x18\x01 \x01(\v2\x19.cluster.v1.ClusterRecordH\x00R\acluster\x122\n" +
 	"\x06broker\x18\x02 \x01(\v2\x18.cluster.v1.BrokerRecordH\x00R\x06broker\x12/\n" +
@@ -1259,7 +1476,9 @@ const file_cluster_v1_metadata_proto_rawDesc = "" +
 	"\fproducer_ids\x18\x06 \x01(\v2\x1d.cluster.v1.ProducerIDsRecordH\x00R\vproducerIds\x128\n" +
 	"\bsettings\x18\a \x01(\v2\x1a.cluster.v1.SettingsRecordH\x00R\bsettings\x128\n" +
 	"\brecovery\x18\n" +
-	" \x01(\v2\x1a.cluster.v1.RecoveryRecordH\x00R\brecoveryB\x06\n" +
+	" \x01(\v2\x1a.cluster.v1.RecoveryRecordH\x00R\brecovery\x12,\n" +
+	"\x04user\x18\f \x01(\v2\x16.cluster.v1.UserRecordH\x00R\x04user\x12N\n" +
+	"\x10admin_generation\x18\r \x01(\v2!.cluster.v1.AdminGenerationRecordH\x00R\x0fadminGenerationB\x06\n" +
 	"\x04kind\".\n" +
 	"\rClusterRecord\x12\x1d\n" +
 	"\n" +
@@ -1345,7 +1564,26 @@ const file_cluster_v1_metadata_proto_rawDesc = "" +
 	"\tmin_level\x18\x02 \x01(\rR\bminLevel\x12\x1b\n" +
 	"\tmax_level\x18\x03 \x01(\rR\bmaxLevel\",\n" +
 	"\x0eRecoveryRecord\x12\x1a\n" +
-	"\brecovery\x18\x01 \x01(\x04R\brecoveryB7Z5github.com/sluicemq/sluice/proto/cluster/v1;clusterv1b\x06proto3"
+	"\brecovery\x18\x01 \x01(\x04R\brecovery\"`\n" +
+	"\n" +
+	"UserRecord\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12>\n" +
+	"\vcredentials\x18\x02 \x03(\v2\x1c.cluster.v1.CredentialRecordR\vcredentials\"\xb8\x01\n" +
+	"\x10CredentialRecord\x12\x1c\n" +
+	"\tmechanism\x18\x01 \x01(\x05R\tmechanism\x12\x1e\n" +
+	"\n" +
+	"iterations\x18\x02 \x01(\x05R\n" +
+	"iterations\x12\x12\n" +
+	"\x04salt\x18\x03 \x01(\fR\x04salt\x12\x1d\n" +
+	"\n" +
+	"stored_key\x18\x04 \x01(\fR\tstoredKey\x12\x1d\n" +
+	"\n" +
+	"server_key\x18\x05 \x01(\fR\tserverKey\x12\x14\n" +
+	"\x05stamp\x18\x06 \x01(\fR\x05stamp\"7\n" +
+	"\x15AdminGenerationRecord\x12\x1e\n" +
+	"\n" +
+	"generation\x18\x01 \x01(\x05R\n" +
+	"generationB7Z5github.com/sluicemq/sluice/proto/cluster/v1;clusterv1b\x06proto3"
 
 var (
 	file_cluster_v1_metadata_proto_rawDescOnce sync.Once
@@ -1360,27 +1598,30 @@ func file_cluster_v1_metadata_proto_rawDescGZIP() []byte {
 }
 
 var file_cluster_v1_metadata_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_cluster_v1_metadata_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
+var file_cluster_v1_metadata_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
 var file_cluster_v1_metadata_proto_goTypes = []any{
-	(BrokerRecord_State)(0),   // 0: cluster.v1.BrokerRecord.State
-	(*Entry)(nil),             // 1: cluster.v1.Entry
-	(*Snapshot)(nil),          // 2: cluster.v1.Snapshot
-	(*Record)(nil),            // 3: cluster.v1.Record
-	(*ClusterRecord)(nil),     // 4: cluster.v1.ClusterRecord
-	(*BrokerRecord)(nil),      // 5: cluster.v1.BrokerRecord
-	(*TopicRecord)(nil),       // 6: cluster.v1.TopicRecord
-	(*PartitionsRecord)(nil),  // 7: cluster.v1.PartitionsRecord
-	(*PartitionRecord)(nil),   // 8: cluster.v1.PartitionRecord
-	(*MoveRecord)(nil),        // 9: cluster.v1.MoveRecord
-	(*DepartureRecord)(nil),   // 10: cluster.v1.DepartureRecord
-	(*TombstoneRecord)(nil),   // 11: cluster.v1.TombstoneRecord
-	(*ProducerIDsRecord)(nil), // 12: cluster.v1.ProducerIDsRecord
-	(*SettingsRecord)(nil),    // 13: cluster.v1.SettingsRecord
-	(*Support)(nil),           // 14: cluster.v1.Support
-	(*RecoveryRecord)(nil),    // 15: cluster.v1.RecoveryRecord
-	nil,                       // 16: cluster.v1.BrokerRecord.TopicDefaultsEntry
-	nil,                       // 17: cluster.v1.TopicRecord.SettingsEntry
-	nil,                       // 18: cluster.v1.SettingsRecord.SettingsEntry
+	(BrokerRecord_State)(0),       // 0: cluster.v1.BrokerRecord.State
+	(*Entry)(nil),                 // 1: cluster.v1.Entry
+	(*Snapshot)(nil),              // 2: cluster.v1.Snapshot
+	(*Record)(nil),                // 3: cluster.v1.Record
+	(*ClusterRecord)(nil),         // 4: cluster.v1.ClusterRecord
+	(*BrokerRecord)(nil),          // 5: cluster.v1.BrokerRecord
+	(*TopicRecord)(nil),           // 6: cluster.v1.TopicRecord
+	(*PartitionsRecord)(nil),      // 7: cluster.v1.PartitionsRecord
+	(*PartitionRecord)(nil),       // 8: cluster.v1.PartitionRecord
+	(*MoveRecord)(nil),            // 9: cluster.v1.MoveRecord
+	(*DepartureRecord)(nil),       // 10: cluster.v1.DepartureRecord
+	(*TombstoneRecord)(nil),       // 11: cluster.v1.TombstoneRecord
+	(*ProducerIDsRecord)(nil),     // 12: cluster.v1.ProducerIDsRecord
+	(*SettingsRecord)(nil),        // 13: cluster.v1.SettingsRecord
+	(*Support)(nil),               // 14: cluster.v1.Support
+	(*RecoveryRecord)(nil),        // 15: cluster.v1.RecoveryRecord
+	(*UserRecord)(nil),            // 16: cluster.v1.UserRecord
+	(*CredentialRecord)(nil),      // 17: cluster.v1.CredentialRecord
+	(*AdminGenerationRecord)(nil), // 18: cluster.v1.AdminGenerationRecord
+	nil,                           // 19: cluster.v1.BrokerRecord.TopicDefaultsEntry
+	nil,                           // 20: cluster.v1.TopicRecord.SettingsEntry
+	nil,                           // 21: cluster.v1.SettingsRecord.SettingsEntry
 }
 var file_cluster_v1_metadata_proto_depIdxs = []int32{
 	3,  // 0: cluster.v1.Entry.records:type_name -> cluster.v1.Record
@@ -1393,19 +1634,22 @@ var file_cluster_v1_metadata_proto_depIdxs = []int32{
 	12, // 7: cluster.v1.Record.producer_ids:type_name -> cluster.v1.ProducerIDsRecord
 	13, // 8: cluster.v1.Record.settings:type_name -> cluster.v1.SettingsRecord
 	15, // 9: cluster.v1.Record.recovery:type_name -> cluster.v1.RecoveryRecord
-	0,  // 10: cluster.v1.BrokerRecord.state:type_name -> cluster.v1.BrokerRecord.State
-	16, // 11: cluster.v1.BrokerRecord.topic_defaults:type_name -> cluster.v1.BrokerRecord.TopicDefaultsEntry
-	14, // 12: cluster.v1.BrokerRecord.support:type_name -> cluster.v1.Support
-	17, // 13: cluster.v1.TopicRecord.settings:type_name -> cluster.v1.TopicRecord.SettingsEntry
-	8,  // 14: cluster.v1.PartitionsRecord.partitions:type_name -> cluster.v1.PartitionRecord
-	9,  // 15: cluster.v1.PartitionRecord.move:type_name -> cluster.v1.MoveRecord
-	10, // 16: cluster.v1.PartitionRecord.departed:type_name -> cluster.v1.DepartureRecord
-	18, // 17: cluster.v1.SettingsRecord.settings:type_name -> cluster.v1.SettingsRecord.SettingsEntry
-	18, // [18:18] is the sub-list for method output_type
-	18, // [18:18] is the sub-list for method input_type
-	18, // [18:18] is the sub-list for extension type_name
-	18, // [18:18] is the sub-list for extension extendee
-	0,  // [0:18] is the sub-list for field type_name
+	16, // 10: cluster.v1.Record.user:type_name -> cluster.v1.UserRecord
+	18, // 11: cluster.v1.Record.admin_generation:type_name -> cluster.v1.AdminGenerationRecord
+	0,  // 12: cluster.v1.BrokerRecord.state:type_name -> cluster.v1.BrokerRecord.State
+	19, // 13: cluster.v1.BrokerRecord.topic_defaults:type_name -> cluster.v1.BrokerRecord.TopicDefaultsEntry
+	14, // 14: cluster.v1.BrokerRecord.support:type_name -> cluster.v1.Support
+	20, // 15: cluster.v1.TopicRecord.settings:type_name -> cluster.v1.TopicRecord.SettingsEntry
+	8,  // 16: cluster.v1.PartitionsRecord.partitions:type_name -> cluster.v1.PartitionRecord
+	9,  // 17: cluster.v1.PartitionRecord.move:type_name -> cluster.v1.MoveRecord
+	10, // 18: cluster.v1.PartitionRecord.departed:type_name -> cluster.v1.DepartureRecord
+	21, // 19: cluster.v1.SettingsRecord.settings:type_name -> cluster.v1.SettingsRecord.SettingsEntry
+	17, // 20: cluster.v1.UserRecord.credentials:type_name -> cluster.v1.CredentialRecord
+	21, // [21:21] is the sub-list for method output_type
+	21, // [21:21] is the sub-list for method input_type
+	21, // [21:21] is the sub-list for extension type_name
+	21, // [21:21] is the sub-list for extension extendee
+	0,  // [0:21] is the sub-list for field type_name
 }
 
 func init() { file_cluster_v1_metadata_proto_init() }
@@ -1422,6 +1666,8 @@ func file_cluster_v1_metadata_proto_init() {
 		(*Record_ProducerIds)(nil),
 		(*Record_Settings)(nil),
 		(*Record_Recovery)(nil),
+		(*Record_User)(nil),
+		(*Record_AdminGeneration)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -1429,7 +1675,7 @@ func file_cluster_v1_metadata_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_cluster_v1_metadata_proto_rawDesc), len(file_cluster_v1_metadata_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   18,
+			NumMessages:   21,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
