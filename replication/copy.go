@@ -2,6 +2,7 @@ package replication
 
 import (
 	"slices"
+	"time"
 
 	"github.com/sluicemq/sluice/internal/id"
 	"github.com/sluicemq/sluice/record"
@@ -50,11 +51,28 @@ func (r *Replica) copying(node id.Node) bool {
 	return r.meta.Move.Adds(node) && !slices.Contains(r.meta.ISR, node)
 }
 
-// secureCopy makes a replica that a move adds sync its log before it says that it has caught up. Once it says so the
+// inheriting reports whether a move is to leave the partition with this replica, which has yet to join the ISR. It
+// need not be one that the move adds: a replica that stays may be filling a new disk.
+func (r *Replica) inheriting() bool {
+	self := r.set.config.Node
+	return r.meta.Move != nil && slices.Contains(r.meta.Move.To, self) && !slices.Contains(r.meta.ISR, self)
+}
+
+// secureCopy makes an inheriting replica sync its log before it says that it has caught up. Once it says so the
 // old replicas may be deleted, and a loss of power must not then take records that had long been on their disks.
 func (r *Replica) secureCopy(after, watermark record.Offset) {
-	if r.copying(r.set.config.Node) && !r.flush.copySecured && r.log.End() >= watermark {
+	if r.inheriting() && !r.flush.copySecured && r.log.End() >= watermark {
 		r.flush.copySecured = true
 		r.oweSync(after, r.log.End())
+	}
+}
+
+// resumeCopy is [Replica.secureCopy] for the start of a subscription. The log may be whole and unsynced already,
+// as after a kill, so that no batch comes. Or it may have been cut since its sync, and will need another.
+func (r *Replica) resumeCopy(now time.Time) {
+	r.flush.copySecured = false
+	if synced, end := r.log.Synced(), r.log.End(); r.inheriting() && synced < end {
+		r.oweSync(synced, end)
+		r.flushIfDue(now)
 	}
 }

@@ -15,7 +15,7 @@ type flushState struct {
 	since time.Time
 	// The writes that asked for a sync of their own lie between these offsets, unless they have had it.
 	owedFrom, owedTo record.Offset
-	// copySecured says that [Replica.secureCopy] has asked for its sync in this epoch.
+	// copySecured says that [Replica.secureCopy] has asked for its sync under the present subscription.
 	copySecured bool
 }
 
@@ -68,7 +68,7 @@ func (r *Replica) flushIfDue(now time.Time) {
 	switch {
 	case owed || unsynced >= r.config.FlushMessages || timed && now.Sub(r.flush.since) >= r.config.FlushInterval:
 		r.flush.running, r.flush.since = true, time.Time{}
-		if r.copying(r.set.config.Node) {
+		if r.inheriting() {
 			r.set.config.Spawn(r.syncCopy)
 		} else {
 			r.set.config.Spawn(r.sync)

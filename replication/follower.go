@@ -21,6 +21,7 @@ func (r *Replica) follow(now time.Time) {
 		_ = r.failed(now, err) // the replica follows again once the disk is fit, or the log repaired
 		return
 	}
+	r.resumeCopy(now)
 	fresh := r.servedEpoch != r.meta.LeaderEpoch
 	r.servedEpoch = r.meta.LeaderEpoch
 	fetcher := r.set.fetcher(r.meta.Leader)

@@ -143,14 +143,34 @@ func copying(t *testing.T, batches int, rate string) *cluster {
 }
 
 func TestACopyIsSyncedBeforeItJoinsTheISR(t *testing.T) {
-	c := copying(t, 3, "1000000")
-	c.fetch(1, 3)
-	c.expectProposal(1)
-	c.runTasks(3)
-	c.fetch(1, 3)
-	c.expectProposal(1, 1, 2, 3)
-	if synced := c.replica(3).log.Synced(); synced != 3 {
-		t.Fatalf("the copy is synced up to %d of 3", synced)
+	for name, copyAll := range map[string]func(*cluster){
+		"a move adds it": func(c *cluster) { c.fetch(1, 3) },
+		"its broker was killed before the sync": func(c *cluster) {
+			c.fetch(1, 3)
+			c.restartThird()
+			c.tell(1, 2)
+			c.connect(3, 1)
+			c.fetch(1, 3)
+		},
+		"it is all that a move keeps": func(c *cluster) {
+			c.Update(c.tp, func(p *metadata.Partition) {
+				p.Replicas, p.Move = []id.Node{3, 1, 2}, &metadata.Move{From: []id.Node{1, 2, 3}, To: []id.Node{3}}
+			})
+			c.tell(1, 2, 3)
+			c.fetch(1, 3)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			c := copying(t, 3, "1000000")
+			copyAll(c)
+			c.expectProposal(1)
+			c.runTasks(3)
+			c.fetch(1, 3)
+			c.expectProposal(1, 1, 2, 3)
+			if synced := c.replica(3).log.Synced(); synced != 3 {
+				t.Fatalf("the copy is synced up to %d of 3", synced)
+			}
+		})
 	}
 }
 

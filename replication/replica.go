@@ -129,7 +129,7 @@ func (r *Replica) retire() {
 // endEpoch drops whatever belonged to the present leader epoch.
 func (r *Replica) endEpoch() {
 	r.unfollow()
-	r.cleaning.passed, r.flush.copySecured = 0, false
+	r.cleaning.passed = 0
 	if r.leader == nil {
 		return
 	}
