@@ -82,6 +82,12 @@ func (p *Partition) Origin() []id.Node {
 	return p.Replicas
 }
 
+// Copying reports whether node has a replica only because of a move, be that cancelled, and is not known to have
+// caught up: it is in none of the ISR, Eligible and LastKnown.
+func (p *Partition) Copying(node id.Node) bool {
+	return slices.Contains(p.Replicas, node) && !slices.Contains(slices.Concat(p.Origin(), p.ISR, p.Eligible, p.LastKnown), node)
+}
+
 // Departure records that a move took a replica from a broker. It is to one replica what a [Tombstone] is to a
 // topic: being absent from Replicas is no reason to delete data.
 type Departure struct {

@@ -2,6 +2,7 @@ package decide
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/sluicemq/sluice/errcode"
 	"github.com/sluicemq/sluice/internal/id"
@@ -35,10 +36,11 @@ func (d *Draft) Recover(tp id.TopicPartition, reports []Report, graceOver bool) 
 		d.settle(r, "it has the best log of all that were last in sync")
 		return
 	}
-	if best, ok := d.bestLive(p, reports); ok && t.Config.UncleanElection {
-		if p.Move.Adds(best.Node) && best.End == 0 {
-			return // a move that has copied nothing must not be what empties the partition
-		}
+	// A move's unfinished or emptied copy must not bring about an election that would not be held without it.
+	standing := func(r Report) bool {
+		return d.canLead(r.Node) && (nodes(p.Origin()).has(r.Node) || !p.Copying(r.Node) && r.End > 0)
+	}
+	if best, ok := d.bestLive(p, reports); ok && t.Config.UncleanElection && slices.ContainsFunc(reports, standing) {
 		d.electUnclean(tp, p, best.Node, "unclean.leader.election.enable is set")
 	}
 }
@@ -114,7 +116,8 @@ func (d *Draft) DeposeCutOff(leader id.Node, cannotReach []id.Node) (deposed boo
 			continue
 		}
 		cut := nodes(p.Replicas).without(leader).where(nodes(cannotReach).has).where(d.active)
-		reaching := nodes(p.Replicas).where(d.live).without(cannotReach...)
+		// It may be hours until a copy lets the leader commit.
+		reaching := nodes(p.Replicas).where(func(n id.Node) bool { return d.live(n) && !p.Copying(n) }).without(cannotReach...)
 		if len(reaching) >= p.MinISR || len(cut) < p.MinISR {
 			continue
 		}

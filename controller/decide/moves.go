@@ -67,7 +67,7 @@ func (d *Draft) checkTarget(t *metadata.Topic, p *metadata.Partition, name strin
 		return errcode.New(errcode.ReassignmentInProgress, "%s would have %d replicas while it moves, and the limit is %d; let its move end first",
 			name, len(p.Replicas)+len(added), metadata.MaxMovingReplicas)
 	}
-	return d.checkTakeReplicas(added)
+	return d.checkTakeReplicas(to.without(p.Origin()...).without(p.Target()...))
 }
 
 // aim gives a partition a target. That only adds replicas: [Draft.advanceMove] takes away what can be spared.

@@ -23,7 +23,7 @@ func (d *Draft) ConfigureTopic(request *clusterv1.ConfigureTopic) error {
 	if err != nil {
 		return err
 	}
-	if err := cmp.Or(checkSameLanes(t, settings), checkSettings(settings, fewestReplicas(t))); err != nil {
+	if err := cmp.Or(checkSameLanes(t, settings), checkSettings(settings, fewestReplicas(t)), checkMinISRInForce(t, settings)); err != nil {
 		return err
 	}
 	if !maps.Equal(settings, t.Settings) {
@@ -134,6 +134,19 @@ func number(value string) (n int64, ok bool) {
 func ownMinISR(settings map[string]string) int {
 	n, _ := strconv.Atoi(strings.TrimSpace(settings[metadata.MinISRSetting]))
 	return n
+}
+
+// checkMinISRInForce refuses a new min.insync.replicas that needs replicas which a move has yet to add. Writes
+// would be acknowledged with fewer copies until the move ends, and for ever after a cancel.
+func checkMinISRInForce(t *metadata.Topic, settings map[string]string) error {
+	minISR := ownMinISR(settings)
+	for i, p := range t.Partitions {
+		if has := len(p.Origin()); minISR > max(has, ownMinISR(t.Settings)) {
+			return errcode.New(errcode.InvalidConfig, "%s cannot be %d yet: %s/%d is still moving from %d to %d replicas; set it when the move has ended",
+				metadata.MinISRSetting, minISR, t.Name, i, has, len(p.Target()))
+		}
+	}
+	return nil
 }
 
 // fewestReplicas returns the least replica count that any of a topic's partitions has, or is moving to.
