@@ -54,8 +54,8 @@ linters:
       rules:
         leaves:
           list-mode: lax
-          files: ["**/errcode/**", "**/record/**", "**/priority/**", "**/internal/id/**", "**/internal/buffer/**", "**/internal/vfs/**",
-                  "**/internal/wire/**", "**/internal/peer/**", "**/internal/suggest/**", "**/internal/datadir/**",
+          files: ["**/errcode/**", "**/acl/**", "**/record/**", "**/priority/**", "**/internal/id/**", "**/internal/buffer/**", "**/internal/vfs/**",
+                  "**/internal/wire/**", "**/internal/peer/**", "**/internal/certs/**", "**/internal/suggest/**", "**/internal/datadir/**",
                   "**/storage/**", "**/isr/**", "**/metadata/**", "**/membership/**", "!$test"]
           deny: &module
             - pkg: github.com/sluicemq/sluice/
@@ -64,12 +64,14 @@ linters:
             - &errcode github.com/sluicemq/sluice/errcode
             - &record github.com/sluicemq/sluice/record
             - &priority github.com/sluicemq/sluice/priority
+            - &acl github.com/sluicemq/sluice/acl
             - &proto github.com/sluicemq/sluice/proto/
             - &id github.com/sluicemq/sluice/internal/id
             - &buffer github.com/sluicemq/sluice/internal/buffer
             - &vfs github.com/sluicemq/sluice/internal/vfs
             - &wire github.com/sluicemq/sluice/internal/wire
             - &peer github.com/sluicemq/sluice/internal/peer
+            - &certs github.com/sluicemq/sluice/internal/certs
             - &suggest github.com/sluicemq/sluice/internal/suggest
             - &datadir github.com/sluicemq/sluice/internal/datadir
             - github.com/sluicemq/sluice/metadata$
@@ -77,39 +79,39 @@ linters:
           list-mode: lax
           files: ["**/client/**", "!$test"]
           deny: *module
-          allow: [*errcode, *record, *priority, *id, *buffer, *wire, *suggest, *vfs,
+          allow: [*acl, *errcode, *record, *priority, *id, *buffer, *wire, *suggest, *vfs,
                   github.com/sluicemq/sluice/proto/sluice/, github.com/sluicemq/sluice/client]
         replication:
           list-mode: lax
           files: ["**/replication/**", "!$test"]
           deny: *module
-          allow: [*errcode, *record, *proto, *id, *buffer, *vfs, *peer,
+          allow: [*acl, *errcode, *record, *proto, *id, *buffer, *vfs, *peer,
                   github.com/sluicemq/sluice/storage, github.com/sluicemq/sluice/isr,
                   github.com/sluicemq/sluice/metadata, github.com/sluicemq/sluice/replication]
         controller:
           list-mode: lax
           files: ["**/controller/**", "!**/cmd/**", "!$test"]
           deny: *module
-          allow: [*errcode, *record, *priority, *proto, *id, *vfs, *wire, *peer, *suggest, *datadir,
+          allow: [*acl, *errcode, *record, *priority, *proto, *id, *vfs, *wire, *peer, *suggest, *datadir,
                   github.com/sluicemq/sluice/metadata, github.com/sluicemq/sluice/membership,
                   github.com/sluicemq/sluice/controller]
         coordinator:
           list-mode: lax
           files: ["**/coordinator/**", "!$test"]
           deny: *module
-          allow: [*errcode, *record, *priority, *proto, *id, *buffer, *suggest,
+          allow: [*acl, *errcode, *record, *priority, *proto, *id, *buffer, *suggest,
                   github.com/sluicemq/sluice/metadata, github.com/sluicemq/sluice/replication,
                   github.com/sluicemq/sluice/coordinator]
         balance:
           list-mode: lax
           files: ["**/balance/**", "!$test"]
           deny: *module
-          allow: [*errcode, *id, github.com/sluicemq/sluice/metadata$]
+          allow: [*acl, *errcode, *id, github.com/sluicemq/sluice/metadata$]
         broker:
           list-mode: lax
           files: ["**/broker/**", "!**/cmd/**", "!$test"]
           deny: *module
-          allow: [*errcode, *record, *proto, *id, *buffer, *vfs, *wire, *peer, *suggest, *datadir,
+          allow: [*acl, *errcode, *record, *proto, *id, *buffer, *vfs, *wire, *peer, *suggest, *datadir,
                   github.com/sluicemq/sluice/storage, github.com/sluicemq/sluice/isr,
                   github.com/sluicemq/sluice/metadata, github.com/sluicemq/sluice/membership,
                   github.com/sluicemq/sluice/replication, github.com/sluicemq/sluice/coordinator,
@@ -118,14 +120,14 @@ linters:
           list-mode: lax
           files: ["**/api/grpc/**", "**/api/kafka/**", "**/api/http/**", "!$test"]
           deny: *module
-          allow: [*errcode, *record, *proto, *id, *buffer, *wire, *suggest,
+          allow: [*acl, *errcode, *record, *proto, *id, *buffer, *wire, *suggest,
                   github.com/sluicemq/sluice/broker, github.com/sluicemq/sluice/metadata,
                   github.com/sluicemq/sluice/coordinator/, github.com/sluicemq/sluice/api/kafka/]
         gateway:
           list-mode: lax
           files: ["**/api/gateway/**", "!$test"]
           deny: *module
-          allow: [*errcode, *record, *priority, *proto, *id, *buffer, *wire, github.com/sluicemq/sluice/client]
+          allow: [*acl, *errcode, *record, *priority, *proto, *id, *buffer, *wire, github.com/sluicemq/sluice/client]
         commands:
           list-mode: lax
           files: ["**/cmd/**", "!$test"]

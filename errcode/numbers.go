@@ -119,4 +119,6 @@ const (
 	NoController     Code = 1001
 	DiskFull         Code = 1002
 	DamagedLog       Code = 1003
+
+	TLSHandshakeFailed Code = 1010
 )

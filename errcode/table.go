@@ -131,7 +131,7 @@ var table = map[Code]row{
 	LogDirNotFound: {"LOG_DIR_NOT_FOUND", final,
 		"The broker has no such data folder.", "Name the folder that the broker reports."},
 	SASLAuthenticationFailed: {"SASL_AUTHENTICATION_FAILED", final,
-		"The user or password is wrong.", "Check the credentials."},
+		"The client gave no credentials or wrong ones, or those of its connection have been withdrawn.", "Check the user and password; the broker's audit log says more."},
 	UnknownProducerID: {"UNKNOWN_PRODUCER_ID", final,
 		"The broker has no state for this producer id.", "Start a new producer."},
 	ReassignmentInProgress: {"REASSIGNMENT_IN_PROGRESS", final,
@@ -236,4 +236,6 @@ var table = map[Code]row{
 		"The broker's disk has no room, so nothing was written.", "Free some space, or delete records."},
 	DamagedLog: {"DAMAGED_LOG", retriable,
 		"Stored batches failed their check, and are not served.", "Try again once another replica leads; with no other replica, run sluice log verify."},
+	TLSHandshakeFailed: {"TLS_HANDSHAKE_FAILED", final,
+		"Only one side speaks TLS, or one refused the other's certificate.", "Correct the client's TLS settings, or replace the certificate."},
 }

@@ -66,27 +66,39 @@ func startCluster(t testing.TB, options ...clusterOption) *cluster {
 	return &cluster{Cluster: running, t: t}
 }
 
-var shared struct {
+// lazyCluster is started by the first test that wants it, and lasts for the whole run.
+type lazyCluster struct {
 	once    sync.Once
 	cluster *devcluster.Cluster
 	err     error
 }
 
+var shared, sharedSecure lazyCluster
+
+func (l *lazyCluster) get(t testing.TB, dir string, options ...clusterOption) *cluster {
+	t.Helper()
+	l.once.Do(func() { l.cluster, l.err = launch(dir, options...) })
+	must(t, l.err)
+	return &cluster{Cluster: l.cluster, t: t}
+}
+
 // sharedCluster is for tests that inject no faults and touch only topics named by [topicName].
 func sharedCluster(t testing.TB) *cluster {
 	t.Helper()
-	shared.once.Do(func() { shared.cluster, shared.err = launch(filepath.Join(scratch, "shared")) })
-	must(t, shared.err)
-	return &cluster{Cluster: shared.cluster, t: t}
+	return shared.get(t, filepath.Join(scratch, "shared"))
 }
 
 func closeSharedCluster(failed bool) error {
-	if shared.cluster == nil {
+	return errors.Join(shared.close(failed), sharedSecure.close(failed))
+}
+
+func (l *lazyCluster) close(failed bool) error {
+	if l.cluster == nil {
 		return nil
 	}
-	err := errors.Join(shared.cluster.Close(), findCrashes(shared.cluster.Dir()))
+	err := errors.Join(l.cluster.Close(), findCrashes(l.cluster.Dir()))
 	if failed || err != nil {
-		fmt.Fprintf(os.Stderr, "The shared cluster's logs:\n%s", logTails(shared.cluster.Dir()))
+		fmt.Fprintf(os.Stderr, "The logs of the cluster %q:\n%s", filepath.Base(l.cluster.Dir()), logTails(l.cluster.Dir()))
 	}
 	return err
 }

@@ -11,6 +11,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sluicemq/sluice/auth"
+	"github.com/sluicemq/sluice/internal/certs"
 	"github.com/sluicemq/sluice/internal/id"
 	"github.com/sluicemq/sluice/internal/suggest"
 	"github.com/sluicemq/sluice/metadata"
@@ -29,12 +31,16 @@ type Node struct {
 	LogLevel   slog.Level
 	LogFormat  string
 	Profiling  bool
+	// TLS is of every listener but the peers'.
+	TLS, PeerTLS certs.Files
+	ClientAuth   certs.ClientAuth
 	// Support is the program's release and its metadata versions. It is no setting: whoever runs the node fills it in.
 	Support metadata.Support
 
 	// Of brokers only.
 	Rack              string
 	SessionTimeout    time.Duration
+	NameWait          time.Duration
 	ReplicaLagTime    time.Duration
 	DefaultPartitions int32
 	DefaultReplicas   int32 // 0 unless it was given
@@ -47,6 +53,13 @@ type Node struct {
 	TransactionsPartitions, TransactionsReplicas int32
 	MaxTransactionTimeout, TransactionalIDExpiry time.Duration
 	OffsetsRetention, PolledSession              time.Duration
+
+	// Mechanisms are those by which a broker takes passwords.
+	Mechanisms []auth.Mechanism
+
+	// Of a broker's first administrator.
+	AdminFile       string
+	AdminGeneration int
 
 	// Of a broker's logs.
 	DiskTimeout         time.Duration
@@ -66,6 +79,11 @@ type Node struct {
 	MaxFetchBytes      int
 	MaxConnections     int
 	IdleTimeout        time.Duration
+
+	// Of a broker's ACLs and audit log.
+	Policy     auth.Policy
+	AuditDir   string
+	AuditBytes int64
 
 	// Of controllers only.
 	QuorumSize        int
@@ -106,6 +124,12 @@ func Resolve(role id.Role, given []Assignment) (*Node, error) {
 		}
 	}
 	if err := n.checkAdvertisedAreBound(); err != nil {
+		return nil, err
+	}
+	if err := n.checkTLS(); err != nil {
+		return nil, err
+	}
+	if err := n.checkMechanisms(); err != nil {
 		return nil, err
 	}
 	n.derive()
@@ -179,6 +203,12 @@ func Find(name string) (Setting, error) {
 
 // kafkaAdvice covers names from Kafka's server.properties that Sluice has in another form.
 var kafkaAdvice = map[string]string{
+	"ssl.keystore.type":                   "the files are always PEM",
+	"ssl.truststore.type":                 "the files are always PEM",
+	"ssl.keystore.password":               "give an unencrypted PEM key, in a file that only the node can read",
+	"ssl.key.password":                    "give an unencrypted PEM key, in a file that only the node can read",
+	"listener.security.protocol.map":      `use "ssl.keystore.location" and "sasl.enabled.mechanisms"`,
+	"security.inter.broker.protocol":      `use "peer.ssl.keystore.location"`,
 	"broker.id":                           `use "node.id"`,
 	"log.dir":                             `use "log.dirs"`,
 	"log.retention.hours":                 `use "log.retention.ms"`,

@@ -41,7 +41,7 @@ func (s Setting) Roles() []id.Role { return slices.Sorted(maps.Keys(s.Defaults))
 
 // Settings returns the table: the nodes' own settings, and then the defaults that brokers give to topics.
 func Settings() []Setting {
-	all := slices.Clone(nodeSettings)
+	all := slices.Concat(nodeSettings, tlsSettings)
 	for _, t := range metadata.TopicSettings() {
 		if t.BrokerName == "" {
 			continue
@@ -53,6 +53,13 @@ func Settings() []Setting {
 		}))
 	}
 	return all
+}
+
+// Check says why a text is not a value of the setting, whatever else is given.
+func (s Setting) Check(text string) error {
+	n := &Node{Role: s.Roles()[0], Listeners: Addresses{}, Advertised: Addresses{}, TopicDefaults: map[string]string{}}
+	n.Values = []Value{{Setting: s}}
+	return n.assign(s.Name, strings.TrimSpace(text))
 }
 
 // The methods below finish a row of the table with its type.

@@ -87,7 +87,7 @@ func (c *Cluster) Start(ctx context.Context, node id.Node) error {
 			path = joinedPath
 		}
 		// A process that we found running may have been killed from outside a moment ago.
-		if err = p.await(ctx, path); fresh || !p.hasEnded() {
+		if err = p.await(ctx, path, c.security); fresh || !p.hasEnded() {
 			return err
 		}
 	}

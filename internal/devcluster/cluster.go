@@ -32,6 +32,9 @@ type Options struct {
 	Brokers, Controllers int
 	// FreePorts picks ports that nothing uses, in place of the well-known ones.
 	FreePorts bool
+	// Secure turns on TLS, authentication and ACLs, with certificates and an administrator of the cluster's own. A
+	// folder that has been secure stays so.
+	Secure bool
 	// Settings go to every node whose role has them.
 	Settings map[string]string
 	// Faults puts hooks in the nodes' disks, which Disk and PowerOff need and which slow writes down. Every other
@@ -47,6 +50,7 @@ type Cluster struct {
 	dir, binary string
 	layout      layout
 	settings    []config.Assignment
+	security    *Security // nil if it is open
 	diskHooks   bool
 	changed     func(Node)
 	held        []io.Closer // the folder's lock, and the claims on the ports
@@ -129,7 +133,12 @@ func (c *Cluster) prepare(ctx context.Context, options Options) (err error) {
 			return err
 		}
 	}
-	c.settings = sharedSettings(c.layout, options.Settings)
+	if c.layout.Secure = c.layout.Secure || options.Secure; c.layout.Secure {
+		if c.security, err = secure(c.dir); err != nil {
+			return fmt.Errorf("cannot make the cluster's certificates: %w", err)
+		}
+	}
+	c.settings = sharedSettings(c.layout, c.security, options.Settings)
 	return c.layout.save(c.dir)
 }
 
@@ -147,7 +156,7 @@ func (c *Cluster) startAll(ctx context.Context) (err error) {
 	for _, place := range c.layout.Nodes {
 		p, _ := c.process(place.ID)
 		waits.Go(func() {
-			if err := p.await(waiting, joinedPath); err != nil {
+			if err := p.await(waiting, joinedPath, c.security); err != nil {
 				fail(err)
 			}
 		})

@@ -30,6 +30,8 @@ type layout struct {
 	// Name is random, so that clusters which use the same ports one after another never mix.
 	Name  string  `json:"name"`
 	Nodes []place `json:"nodes"` // in order of id
+	// Secure is set once the cluster has run with [Options.Secure].
+	Secure bool `json:"secure,omitempty"`
 }
 
 // place is one node's part of a layout.

@@ -129,10 +129,10 @@ func (p *process) awaitEnd(ctx context.Context) error {
 }
 
 // await polls one of the node's health checks until it passes.
-func (p *process) await(ctx context.Context, path string) error {
+func (p *process) await(ctx context.Context, path string, security *Security) error {
 	limited, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
-	for !passes(limited, "http://"+p.node.HTTP+path) {
+	for !Passes(limited, p.node, path, security) {
 		select {
 		case <-time.After(pollInterval):
 		case <-p.ended:
@@ -147,12 +147,17 @@ func (p *process) await(ctx context.Context, path string) error {
 	return nil
 }
 
-func passes(ctx context.Context, url string) bool {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+// Passes asks one of a node's health checks. security is nil for an open cluster.
+func Passes(ctx context.Context, node Node, path string, security *Security) bool {
+	scheme := "http://"
+	if security != nil {
+		scheme = "https://"
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, scheme+node.HTTP+path, nil)
 	if err != nil {
 		return false
 	}
-	response, err := (&http.Transport{DisableKeepAlives: true}).RoundTrip(request)
+	response, err := (&http.Transport{DisableKeepAlives: true, TLSClientConfig: security.TLS()}).RoundTrip(request)
 	if err != nil {
 		return false
 	}

@@ -50,15 +50,17 @@ func CheckSetting(given config.Assignment) error {
 		return fmt.Errorf("%s: sluice dev chooses %s itself; see its --dir, --free-ports and --num-* flags", given.Origin, given.Name)
 	}
 	setting, err := config.Find(given.Name)
+	if err == nil {
+		err = setting.Check(given.Value)
+	}
 	if err != nil {
 		return fmt.Errorf("%s: %w", given.Origin, err)
 	}
-	_, err = config.Resolve(setting.Roles()[0], []config.Assignment{given})
-	return err
+	return nil
 }
 
 // sharedSettings returns what is the same for all nodes, the user's settings included.
-func sharedSettings(l layout, given map[string]string) []config.Assignment {
+func sharedSettings(l layout, security *Security, given map[string]string) []config.Assignment {
 	// The number of brokers is known here, so that none need wait to see whether more turn up.
 	internalReplicas := strconv.Itoa(min(max(l.count(id.RoleBroker), 1), usualReplicas))
 	values := map[string]string{
@@ -69,6 +71,7 @@ func sharedSettings(l layout, given map[string]string) []config.Assignment {
 		config.QuorumSize:           strconv.Itoa(l.count(id.RoleController)),
 		config.AutoCreateTopics:     "true",
 	}
+	maps.Copy(values, security.settings())
 	maps.Copy(values, given)
 	var settings []config.Assignment
 	for _, name := range slices.Sorted(maps.Keys(values)) {

@@ -31,6 +31,7 @@ type process struct {
 	logger   *slog.Logger
 	hooks    *faults.Hooks // nil in an ordinary node
 	fs       vfs.FS
+	tls      certificates
 	ports    *ports
 	dir      *datadir.Dir
 	gossip   *membership.Gossip
@@ -72,7 +73,11 @@ func Run(ctx context.Context, settings *config.Node, hooks *faults.Hooks, output
 
 func (p *process) run(ctx context.Context) (err error) {
 	settings := p.settings
-	if p.ports, err = bind(settings, p.hooks, p.logger); err != nil {
+	if p.tls, err = openCertificates(settings, p.logger); err != nil {
+		return err
+	}
+	defer p.tls.watch()()
+	if p.ports, err = bind(settings, p.tls, p.hooks, p.logger); err != nil {
 		return err
 	}
 	defer p.ports.close()

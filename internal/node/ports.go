@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -24,13 +25,13 @@ type ports struct {
 }
 
 // bind binds all of the node's listeners, or none.
-func bind(settings *config.Node, hooks *faults.Hooks, logger *slog.Logger) (*ports, error) {
+func bind(settings *config.Node, tls certificates, hooks *faults.Hooks, logger *slog.Logger) (*ports, error) {
 	p := &ports{sockets: map[config.Listener]net.Listener{}, bound: config.Addresses{}, advertised: config.Addresses{}}
 	for _, name := range config.PossibleListeners(settings.Role) {
 		if settings.Listeners[name] == "" {
 			continue
 		}
-		addr, err := p.listen(name, settings, hooks, logger)
+		addr, err := p.listen(name, settings, tls, hooks, logger)
 		if err == nil {
 			p.bound[name] = addr.String()
 			p.advertised[name], err = advertise(settings.Advertised[name], settings.Listeners[name], addr)
@@ -44,10 +45,12 @@ func bind(settings *config.Node, hooks *faults.Hooks, logger *slog.Logger) (*por
 	return p, nil
 }
 
-func (p *ports) listen(name config.Listener, settings *config.Node, hooks *faults.Hooks, logger *slog.Logger) (_ net.Addr, err error) {
+func (p *ports) listen(
+	name config.Listener, settings *config.Node, tls certificates, hooks *faults.Hooks, logger *slog.Logger,
+) (_ net.Addr, err error) {
 	address := settings.Listeners[name]
 	if name == config.Peer {
-		options := peer.Config{Node: settings.ID, ClusterName: settings.ClusterName, Address: address, Logger: logger}
+		options := peer.Config{Node: settings.ID, ClusterName: settings.ClusterName, Address: address, TLS: tls.peers, Logger: logger}
 		if hooks != nil {
 			options.Intercept, options.BeforeDial = hooks.Intercept, hooks.BeforeDial
 		}
@@ -60,22 +63,27 @@ func (p *ports) listen(name config.Listener, settings *config.Node, hooks *fault
 	if err != nil {
 		return nil, err
 	}
-	p.sockets[name] = socket
+	p.sockets[name] = tls.secure(name, socket)
 	return socket.Addr(), nil
 }
 
 // advertise returns the address that others should dial: the given one, or else the host that was asked for
 // with the port that was bound.
-func advertise(given, asked string, bound net.Addr) (_ string, err error) {
+func advertise(given, asked string, bound net.Addr) (string, error) {
 	if given != "" {
 		return given, nil
 	}
-	host, _, _ := net.SplitHostPort(asked)
+	host, err := advertisedHost(given, asked)
 	_, port, _ := net.SplitHostPort(bound.String())
-	if config.Wildcard(host) {
-		host, err = os.Hostname()
-	}
 	return net.JoinHostPort(host, port), err
+}
+
+func advertisedHost(given, asked string) (string, error) {
+	host, _, _ := net.SplitHostPort(cmp.Or(given, asked))
+	if config.Wildcard(host) {
+		return os.Hostname()
+	}
+	return host, nil
 }
 
 // local returns an address at which this process reaches one of its own listeners.

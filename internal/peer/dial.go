@@ -29,7 +29,11 @@ func (n *Network) Dial(ctx context.Context, protocol Protocol, address string) (
 func (n *Network) DialNode(ctx context.Context, protocol Protocol, wanted id.Node, address string) (net.Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
 	defer cancel()
-	conn, answer, err := n.greet(ctx, protocol, address)
+	host, _, _ := net.SplitHostPort(address)
+	if protocol == Gossip && wanted == id.NoNode {
+		host = "" // a seed's name may stand for many nodes, and any of them will do
+	}
+	conn, answer, err := n.greet(ctx, protocol, address, host)
 	if err != nil {
 		return nil, err
 	}
@@ -56,7 +60,7 @@ func (n *Network) Refuses(ctx context.Context, node id.Node, address string) boo
 	// A dying process may close its streams before its port, which then accepts us and resets. So only an
 	// answer or a refusal settles the question.
 	for range probeTries {
-		conn, _, err := n.greet(ctx, noProtocol, address)
+		conn, _, err := n.greet(ctx, noProtocol, address, "")
 		if err == nil {
 			_ = conn.Close()
 			return false
@@ -68,22 +72,28 @@ func (n *Network) Refuses(ctx context.Context, node id.Node, address string) boo
 	return false
 }
 
-// greet connects and exchanges preambles.
-func (n *Network) greet(ctx context.Context, protocol Protocol, address string) (net.Conn, preamble, error) {
+// greet connects and exchanges preambles. With TLS, the answer must come from a certificate for host, if one is given.
+func (n *Network) greet(ctx context.Context, protocol Protocol, address, host string) (net.Conn, preamble, error) {
 	if before := n.config.BeforeDial; before != nil {
 		if err := before(ctx, address); err != nil {
 			return nil, preamble{}, fmt.Errorf("dial tcp %s: %w", address, err)
 		}
 	}
-	conn, err := (&net.Dialer{Resolver: n.config.Resolver}).DialContext(ctx, "tcp", address)
+	tcp, err := (&net.Dialer{Resolver: n.config.Resolver}).DialContext(ctx, "tcp", address)
 	if err != nil {
 		return nil, preamble{}, err
 	}
-	var answer preamble
-	err = during(ctx, conn, func() (err error) {
+	var (
+		conn   net.Conn
+		answer preamble
+	)
+	err = during(ctx, tcp, func() (err error) {
 		// TCP can connect a socket to itself when it dials a free port in the ephemeral range.
-		if conn.LocalAddr().String() == conn.RemoteAddr().String() {
+		if tcp.LocalAddr().String() == tcp.RemoteAddr().String() {
 			return syscall.ECONNREFUSED
+		}
+		if conn, err = n.secureDialled(tcp, host); err != nil {
+			return err
 		}
 		own := n.preamble(protocol)
 		if err := own.write(conn); err != nil {
@@ -95,8 +105,8 @@ func (n *Network) greet(ctx context.Context, protocol Protocol, address string) 
 		return own.agrees(answer)
 	})
 	if err != nil {
-		_ = conn.Close()
-		return nil, preamble{}, fmt.Errorf("greet peer %s: %w", address, err)
+		_ = tcp.Close()
+		return nil, preamble{}, fmt.Errorf("greet peer %s: %w", address, n.explainDial(address, err))
 	}
 	return conn, answer, nil
 }

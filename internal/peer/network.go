@@ -1,8 +1,9 @@
 // Package peer carries everything that nodes say to each other over one TCP port.
 //
 // A connection opens with one exchange of preambles, in which both sides name their cluster and their node,
-// and the dialler names a [Protocol]. After that the package adds nothing to the bytes. No connection between
-// nodes is made elsewhere, and each passes [Config.Intercept] before it is handed out.
+// and the dialler names a [Protocol]. With [Config.TLS], a mutual handshake comes before even that. Afterwards
+// the package adds nothing to the bytes. No connection between nodes is made elsewhere, and each passes
+// [Config.Intercept] before it is handed out.
 package peer
 
 import (
@@ -14,6 +15,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/sluicemq/sluice/internal/certs"
 	"github.com/sluicemq/sluice/internal/id"
 )
 
@@ -35,12 +37,14 @@ type Config struct {
 	ClusterName string
 	// Address is the host:port to bind.
 	Address string
+	// TLS, if set, is required of every connection in either direction.
+	TLS *certs.Peers
 	// Resolver may be nil, for the system's.
 	Resolver *net.Resolver
 	// Logger may be nil.
 	Logger *slog.Logger
 	// Intercept, if set, is given each connection, dialled or accepted, once both ends are known. What it
-	// returns is used in the connection's place. If it is nil, users get the bare *net.TCPConn.
+	// returns is used in the connection's place, beneath any TLS. Without either, users get the bare *net.TCPConn.
 	Intercept func(Link, net.Conn) net.Conn
 	// BeforeDial, if set, is called before each attempt to connect, probes included. It may block until ctx ends.
 	BeforeDial func(ctx context.Context, address string) error
@@ -60,7 +64,8 @@ type Network struct {
 	end    context.CancelFunc
 	tasks  sync.WaitGroup
 
-	origins origins
+	origins  origins
+	failures certs.Failures
 
 	mu        sync.Mutex
 	listeners map[Protocol]*listener
@@ -80,6 +85,7 @@ func Listen(config Config) (*Network, error) {
 		return nil, err
 	}
 	n := &Network{config: config, socket: socket, listeners: map[Protocol]*listener{}, added: make(chan struct{})}
+	n.failures.Logger = config.Logger.With("listener", "PEER")
 	n.life, n.end = context.WithCancel(context.Background())
 	n.tasks.Go(n.accept)
 	return n, nil
@@ -109,7 +115,7 @@ func (n *Network) Close() error {
 }
 
 func (n *Network) accept() {
-	slots := make(chan struct{}, maxHandshakes)
+	lobby := certs.NewLobby(maxHandshakes)
 	for {
 		conn, err := n.socket.Accept()
 		if err != nil {
@@ -121,9 +127,13 @@ func (n *Network) accept() {
 				continue
 			}
 		}
-		slots <- struct{}{}
+		leave, err := lobby.Enter(n.life, conn)
+		if err != nil {
+			_ = conn.Close()
+			return
+		}
 		n.tasks.Go(func() {
-			defer func() { <-slots }()
+			defer leave()
 			if err := n.admit(conn); err != nil {
 				_ = conn.Close()
 				n.config.Logger.Debug("turned a peer connection away", "from", conn.RemoteAddr(), "cause", err)
@@ -133,16 +143,24 @@ func (n *Network) accept() {
 }
 
 // admit answers a caller's preamble and passes the connection to the listener of its protocol.
-func (n *Network) admit(conn net.Conn) error {
+func (n *Network) admit(tcp net.Conn) error {
 	ctx, cancel := context.WithTimeout(n.life, handshakeTimeout)
 	defer cancel()
 
 	var (
+		conn   net.Conn
 		caller preamble
 		target *listener
 	)
-	err := during(ctx, conn, func() (err error) {
+	err := during(ctx, tcp, func() (err error) {
+		if conn, err = n.secureAccepted(tcp); err != nil {
+			n.turnAway(tcp, err)
+			return err
+		}
 		if caller, err = readPreamble(conn); err != nil {
+			if errors.Is(err, errSpeaksTLS) {
+				n.turnAway(tcp, err)
+			}
 			return err
 		}
 		answer := n.preamble(noProtocol)
@@ -171,7 +189,13 @@ func (n *Network) established(conn net.Conn, remote preamble) net.Conn {
 	if n.config.Intercept == nil {
 		return conn
 	}
-	return n.config.Intercept(Link{Local: n.config.Node, Remote: remote.node, Protocol: remote.protocol}, conn)
+	link := Link{Local: n.config.Node, Remote: remote.node, Protocol: remote.protocol}
+	if secured, ok := conn.(securedConn); ok {
+		socket := secured.Conn.NetConn().(*certs.Socket)
+		socket.Conn = n.config.Intercept(link, socket.Conn)
+		return conn
+	}
+	return n.config.Intercept(link, conn)
 }
 
 func (n *Network) preamble(protocol Protocol) preamble {

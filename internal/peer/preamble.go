@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 
+	"github.com/sluicemq/sluice/internal/certs"
 	"github.com/sluicemq/sluice/internal/id"
 )
 
@@ -50,7 +51,7 @@ func (p Protocol) String() string {
 const MaxClusterName = 255
 
 // ErrStranger marks a dial that reached something other than a node of this cluster. Trying again does not
-// help: an address or the cluster name is wrong.
+// help: an address, the cluster name or a certificate is wrong.
 var ErrStranger = errors.New("not a peer of this cluster")
 
 const (
@@ -81,7 +82,9 @@ func (p preamble) write(w io.Writer) error {
 // readPreamble reads no byte past the preamble's end.
 func readPreamble(r io.Reader) (preamble, error) {
 	var header [headerSize]byte
-	if _, err := io.ReadFull(r, header[:]); err != nil {
+	if n, err := io.ReadFull(r, header[:]); certs.Begins(header[:n]) {
+		return preamble{}, errSpeaksTLS
+	} else if err != nil {
 		return preamble{}, err
 	}
 	if string(header[:len(magic)]) != magic {

@@ -22,6 +22,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/sluicemq/sluice/internal/buffer"
+	"github.com/sluicemq/sluice/internal/certs"
 )
 
 const (
@@ -128,7 +129,7 @@ func (w *writer) frame(message proto.Message, batches buffer.Chain) (err error) 
 		w.parts = append(w.parts, s.Data)
 	}
 	w.unsent = w.parts
-	_, err = w.unsent.WriteTo(w.conn)
+	_, err = certs.WriteBuffers(w.conn, &w.unsent, 0)
 	if cap(w.head) > readAhead {
 		w.head = nil
 	}

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/sluicemq/sluice/internal/buffer"
+	"github.com/sluicemq/sluice/internal/certs"
 )
 
 const (
@@ -66,8 +67,12 @@ func (f *Frame) Release() {
 	f.loan.repay()
 }
 
+// errSpeaksTLS is for a connection whose first bytes, taken as a size, would announce a request of over 330 MiB.
+var errSpeaksTLS = errors.New("the client speaks TLS, and this listener is plain; give the broker ssl.keystore.location, or turn the client's TLS off")
+
 // Reader reads the requests of one connection. It sets the connection's read deadline.
 type Reader struct {
+	begun bool // a request has been announced
 	conn  net.Conn
 	idle  time.Duration
 	frame Frame
@@ -93,7 +98,10 @@ func (r *Reader) Peek(ctx context.Context) (size int, head []byte, err error) {
 	if err := r.fill(ctx, PrefixSize); err != nil {
 		return 0, nil, err
 	}
-	if size = r.size(); size < MinSize {
+	if size = r.size(); !r.begun && certs.Begins(r.inbox[r.start:r.end]) {
+		return 0, nil, errSpeaksTLS
+	}
+	if r.begun = true; size < MinSize {
 		return 0, nil, fmt.Errorf("a request gives its size as %d bytes, and the least is %d", size, MinSize)
 	}
 	if err := r.fill(ctx, PrefixSize+MinSize); err != nil {

@@ -7,6 +7,8 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"github.com/sluicemq/sluice/internal/certs"
 )
 
 const (
@@ -174,7 +176,7 @@ func (w *Writer) Write(parts *net.Buffers) error {
 func (w *Writer) writeAll(parts *net.Buffers) error {
 	for {
 		_ = w.conn.SetWriteDeadline(time.Now().Add(StallTimeout)) // fails only if the write will
-		n, err := parts.WriteTo(w.conn)
+		n, err := certs.WriteBuffers(w.conn, parts, StallTimeout)
 		switch late := errors.Is(err, os.ErrDeadlineExceeded); {
 		case err == nil:
 			_ = w.conn.SetWriteDeadline(time.Time{})
@@ -197,7 +199,7 @@ func (w *Writer) Abort(cause error) {
 	}
 	w.changed.Broadcast()
 	w.mu.Unlock()
-	_ = w.conn.Close()
+	_ = certs.Cut(w.conn)
 }
 
 func emptied(b []byte, limit int) []byte {

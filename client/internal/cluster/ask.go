@@ -104,7 +104,7 @@ func race[T any](parent context.Context, c *Cluster, call Call[T]) (answer T, ad
 			case code == errcode.BrokerNotAvailable:
 				failures[r.from] = r.err
 				ask(r.from, hedgeDelay)
-			case code == errcode.NetworkException:
+			case code == errcode.NetworkException, code == errcode.TLSHandshakeFailed:
 				failures[r.from] = r.err
 				open--
 			default:
@@ -116,6 +116,9 @@ func race[T any](parent context.Context, c *Cluster, call Call[T]) (answer T, ad
 }
 
 func unreachable(addresses []string, failures []error, interrupted error) error {
+	if err := firstTLSFailure(failures); err != nil {
+		return err
+	}
 	var reasons []string
 	for i, address := range addresses[:min(len(addresses), maxNamed)] {
 		reason := "no answer"

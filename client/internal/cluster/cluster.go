@@ -8,6 +8,7 @@ package cluster
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"log/slog"
 	"math/rand/v2"
@@ -35,6 +36,8 @@ type Config struct {
 	Seeds    []string
 	ClientID string
 	Dial     func(ctx context.Context, address string) (net.Conn, error)
+	// TLS is nil for plain connections.
+	TLS *tls.Config
 	// ConnectTimeout bounds the search for a broker that answers.
 	ConnectTimeout time.Duration
 	Logger         *slog.Logger
@@ -52,6 +55,8 @@ type Cluster struct {
 	tasks  sync.WaitGroup
 	view   atomic.Pointer[View]
 
+	identity *identity
+
 	mu        sync.Mutex
 	changed   chan struct{}
 	conns     map[string]*Conn
@@ -66,6 +71,7 @@ type Cluster struct {
 func New(config Config) *Cluster {
 	c := &Cluster{config: config, changed: make(chan struct{}), conns: map[string]*Conn{}, polls: map[string]poll{}}
 	c.ctx, c.cancel = context.WithCancel(context.Background())
+	c.identity = newIdentity(config)
 	c.view.Store(&View{})
 	return c
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -13,7 +14,6 @@ import (
 	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/connectivity"
-	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/status"
 
 	"github.com/sluicemq/sluice/errcode"
@@ -33,14 +33,19 @@ type Conn struct {
 	Quorum       sluicev1.QuorumServiceClient
 	Transactions sluicev1.TransactionServiceClient
 	Balance      sluicev1.BalanceServiceClient
+	ACLs         sluicev1.ACLServiceClient
+	Users        sluicev1.UserServiceClient
 
 	Reassignments sluicev1.ReassignmentServiceClient
 
 	address string
+	login   *login // nil without a password
 	cluster *Cluster
 	channel *grpc.ClientConn
 	users   atomic.Int32          // the cluster's table counts as one
 	refusal atomic.Pointer[error] // why the last dial failed, if it did
+
+	distrust atomic.Pointer[string] // why a TLS handshake last failed
 }
 
 // Connect returns the connection to a broker, which the caller must release. It does not wait.
@@ -62,10 +67,10 @@ func (c *Cluster) connect(address string, conn *Conn) (*Conn, error) {
 	if c.ctx.Err() != nil {
 		return nil, ErrClosed
 	}
-	if conn == nil || conn.channel.GetState() == connectivity.TransientFailure {
+	if conn == nil || conn.channel.GetState() == connectivity.TransientFailure || conn.spent() {
 		conn = &Conn{address: address, cluster: c}
-		channel, err := grpc.NewClient("passthrough:///"+address, append(wire.DialOptions(),
-			grpc.WithTransportCredentials(insecure.NewCredentials()),
+		channel, err := grpc.NewClient("passthrough:///"+address, append(slices.Concat(wire.DialOptions(), conn.loginOptions()),
+			grpc.WithTransportCredentials(conn.transport()),
 			grpc.WithContextDialer(conn.dial),
 			grpc.WithUserAgent(c.config.ClientID),
 			grpc.WithDisableRetry(),
@@ -81,6 +86,8 @@ func (c *Cluster) connect(address string, conn *Conn) (*Conn, error) {
 		conn.Cluster = sluicev1.NewClusterServiceClient(channel)
 		conn.Group, conn.Transactions = sluicev1.NewGroupServiceClient(channel), sluicev1.NewTransactionServiceClient(channel)
 		conn.Balance = sluicev1.NewBalanceServiceClient(channel)
+		conn.ACLs = sluicev1.NewACLServiceClient(channel)
+		conn.Users = sluicev1.NewUserServiceClient(channel)
 		conn.Reassignments = sluicev1.NewReassignmentServiceClient(channel)
 		conn.Quorum = sluicev1.NewQuorumServiceClient(channel)
 		conn.users.Add(1)
@@ -91,6 +98,9 @@ func (c *Cluster) connect(address string, conn *Conn) (*Conn, error) {
 }
 
 func (c *Conn) dial(ctx context.Context, _ string) (net.Conn, error) {
+	if err := c.mayDial(); err != nil {
+		return nil, err
+	}
 	conn, err := c.cluster.config.Dial(ctx, c.address)
 	c.refusal.Store(&err)
 	return conn, err
@@ -121,10 +131,17 @@ func (c *Conn) Explain(err error) error {
 	if c.cluster.ctx.Err() != nil {
 		return ErrClosed
 	}
+	if err := c.explainLogin(err); err != nil {
+		return err
+	}
 	if answer := wire.ErrorOf(err); answer != nil {
 		return ItemError(answer)
 	}
-	switch s := status.Convert(err); s.Code() {
+	s := status.Convert(err)
+	if err := c.explainTLS(s); err != nil {
+		return err
+	}
+	switch s.Code() {
 	case codes.DeadlineExceeded:
 		return errcode.New(errcode.RequestTimedOut, "the broker at %s has not answered in time", c.address)
 	case codes.Unimplemented:

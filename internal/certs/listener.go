@@ -1,0 +1,137 @@
+package certs
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"io"
+	"log/slog"
+	"net"
+	"sync"
+	"syscall"
+	"time"
+)
+
+const (
+	// MaxHandshakes bounds the handshakes of one listener, and HandshakeTimeout each of them.
+	MaxHandshakes    = 1024
+	HandshakeTimeout = 10 * time.Second
+	// acceptPause follows a failed accept, as when the process is out of files.
+	acceptPause = 100 * time.Millisecond
+	// warningInterval keeps a client that reconnects in a loop from filling the log.
+	warningInterval = time.Second
+)
+
+type listener struct {
+	net.Listener
+	config   *tls.Config
+	decline  Decline
+	failures Failures
+	secured  chan net.Conn
+	life     context.Context
+	end      context.CancelFunc
+	tasks    sync.WaitGroup
+}
+
+// Listen returns a listener whose connections are of type [*tls.Conn], and have finished their handshakes.
+func Listen(socket net.Listener, config *tls.Config, decline Decline, logger *slog.Logger) net.Listener {
+	l := &listener{Listener: socket, config: config, decline: decline, failures: Failures{Logger: logger}, secured: make(chan net.Conn)}
+	l.life, l.end = context.WithCancel(context.Background())
+	l.tasks.Go(l.run)
+	return l
+}
+
+func (l *listener) run() {
+	defer l.end()
+	lobby := NewLobby(MaxHandshakes)
+	for {
+		conn, err := l.Listener.Accept()
+		if errors.Is(err, net.ErrClosed) || err != nil && l.life.Err() != nil {
+			return
+		}
+		if err != nil {
+			l.failures.warn("cannot accept a connection", "error", err)
+			time.Sleep(acceptPause)
+			continue
+		}
+		leave, err := lobby.Enter(l.life, conn)
+		if err != nil {
+			_ = conn.Close()
+			return
+		}
+		l.tasks.Go(func() {
+			defer leave()
+			secured := l.greet(conn)
+			if secured == nil {
+				return
+			}
+			select {
+			case l.secured <- secured:
+			case <-l.life.Done():
+				_ = conn.Close()
+			}
+		})
+	}
+}
+
+// greet returns nil if it has closed the connection.
+func (l *listener) greet(conn net.Conn) *tls.Conn {
+	defer context.AfterFunc(l.life, func() { _ = conn.Close() })()
+	_ = conn.SetDeadline(time.Now().Add(HandshakeTimeout))
+	secured, err := Accept(conn, l.config, l.decline)
+	if err != nil {
+		l.failures.Note(conn.RemoteAddr().String(), err)
+		Linger(conn)
+		return nil
+	}
+	_ = conn.SetDeadline(time.Time{})
+	return secured
+}
+
+func (l *listener) Accept() (net.Conn, error) {
+	select {
+	case conn := <-l.secured:
+		return conn, nil
+	case <-l.life.Done():
+		return nil, net.ErrClosed
+	}
+}
+
+func (l *listener) Close() error {
+	l.end()
+	err := l.Listener.Close()
+	l.tasks.Wait()
+	return err
+}
+
+// Failures logs failed handshakes: at most one a second, with a count of those that it left out.
+type Failures struct {
+	Logger *slog.Logger
+
+	mu      sync.Mutex
+	last    time.Time
+	skipped int
+}
+
+// Note logs a failure, unless the connection merely ended, as a port check's does.
+func (f *Failures) Note(remote string, err error) {
+	if errors.Is(err, io.EOF) || errors.Is(err, net.ErrClosed) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, context.Canceled) {
+		return
+	}
+	f.warn("a TLS handshake failed", "remote", remote, "cause", cmp.Or(Cause(err), err.Error()))
+}
+
+func (f *Failures) warn(message string, facts ...any) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if time.Since(f.last) < warningInterval {
+		f.skipped++
+		return
+	}
+	if f.skipped > 0 {
+		facts = append(facts, "warnings_skipped", f.skipped)
+	}
+	f.last, f.skipped = time.Now(), 0
+	f.Logger.Warn(message, facts...)
+}
