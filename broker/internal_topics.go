@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/sluicemq/sluice/errcode"
@@ -13,8 +12,6 @@ import (
 )
 
 const (
-	// internalSegmentBytes is small because only closed segments are compacted, and a new coordinator reads all.
-	internalSegmentBytes = 4 << 20
 	// gatherTime is how long a broker that has just started expects more brokers to turn up.
 	gatherTime = 5 * time.Second
 	// creationWait bounds a caller's wait for an internal topic.
@@ -39,13 +36,7 @@ func (b *Broker) internalTopic(ctx context.Context, name string, shape InternalT
 	}
 	err := ctx.Err()
 	if err == nil {
-		_, err = b.createTopic(ctx, NewTopic{Name: name, Partitions: shape.Partitions, Replicas: shape.Replicas, Settings: map[string]string{
-			"cleanup.policy":                 "compact",
-			"segment.bytes":                  strconv.Itoa(internalSegmentBytes),
-			"min.compaction.lag.ms":          "0",
-			"delete.retention.ms":            strconv.FormatInt((24 * time.Hour).Milliseconds(), 10),
-			"unclean.leader.election.enable": "false",
-		}})
+		_, err = b.createTopic(ctx, NewTopic{Name: name, Partitions: shape.Partitions, Replicas: shape.Replicas, Settings: metadata.InternalSettings()})
 	}
 	if errors.Is(err, errcode.TopicAlreadyExists) {
 		b.awaitImage(ctx, func(image *metadata.Image) bool { return image.Topic(name) != nil })
@@ -70,6 +61,16 @@ func (b *Broker) awaitBrokers(ctx context.Context) int32 {
 		}
 	}
 	return int32(min(brokers, usualReplicas))
+}
+
+// internalPartitions returns how many partitions an internal topic has, or would be created with.
+func (b *Broker) internalPartitions(topic id.Topic, name string) int32 {
+	if t := b.link.Image().TopicByID(topic); t != nil {
+		return int32(len(t.Partitions))
+	} else if name == metadata.OffsetsTopic {
+		return b.config.OffsetsTopic.Partitions
+	}
+	return b.config.TransactionsTopic.Partitions
 }
 
 // refuseInternal is the rule that keeps clients from changing Sluice's own topics. They may read them.

@@ -92,6 +92,9 @@ func (b *Broker) holdings() *clusterv1.Holdings {
 		tp := log.Partition()
 		if topics[tp.Topic] == nil {
 			topics[tp.Topic] = &clusterv1.HeldTopic{TopicId: tp.Topic.Bytes()}
+			if name := log.TopicName(); metadata.IsInternal(name) {
+				topics[tp.Topic].InternalName, topics[tp.Topic].InternalPartitions = name, b.internalPartitions(tp.Topic, name)
+			}
 			holdings.Topics = append(holdings.Topics, topics[tp.Topic])
 		}
 		topics[tp.Topic].Partitions = append(topics[tp.Topic].Partitions, int32(tp.Partition))

@@ -18,6 +18,8 @@ type ClusterStatus struct {
 	Controllers []ControllerStatus
 	// RemovedBrokers were decommissioned, and so are not among Brokers, but still run.
 	RemovedBrokers []BrokerID
+	// RecoveryHold says that the setting recovery.hold is on, so retention and compaction are suspended.
+	RecoveryHold bool
 	// ControllerErr says why no controller is known to be active, and is nil if one is.
 	ControllerErr error
 	Topics        int
@@ -84,7 +86,7 @@ func (a *Admin) ClusterStatus(ctx context.Context) (ClusterStatus, error) {
 	counts := answer.GetPartitions()
 	status := ClusterStatus{
 		ClusterID: answer.GetClusterId(), Version: answer.GetVersion(), AnsweredBy: BrokerID(answer.GetAnsweredBy()),
-		ControllerErr: cluster.ItemError(answer.GetControllerError()), Topics: int(answer.GetTopics()),
+		ControllerErr: cluster.ItemError(answer.GetControllerError()), Topics: int(answer.GetTopics()), RecoveryHold: answer.GetRecoveryHold(),
 		Partitions: PartitionCounts{int(counts.GetTotal()), int(counts.GetOffline()), int(counts.GetUnderReplicated()), int(counts.GetUnderMinIsr())},
 	}
 	for _, node := range answer.GetRemovedBrokers() {

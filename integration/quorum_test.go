@@ -147,6 +147,7 @@ func TestALostQuorumIsRecoveredFromItsSurvivor(t *testing.T) {
 	c.controller(0, "Saved", "backup", backup)
 	c.recoverController(survivor).expect(t, 1, "a controller is running on it")
 	c.kill(survivor)
+	c.recoverController(survivor, "--dry-run", "--node-id", fmt.Sprint(lost[0])).expect(t, 1, fmt.Sprint("it belongs to controller ", survivor))
 	c.recoverController(survivor, "--dry-run").expect(t, 0, "wait for brokers [1 2 3]. Nothing was changed")
 	c.recoverController(survivor, "--from", backup).expect(t, 0, "as recovery 1")
 	c.start(survivor)
@@ -216,9 +217,14 @@ func TestABackupOlderThanTheBrokersLosesNothing(t *testing.T) {
 	c.expectValues("moved", "a", "b")
 	c.expectValues("grown", "a")
 	c.checkReplicas("led")
-	// The topic of group offsets is younger than the backup too.
-	cliExpectStdout(t, c.sluice("", "consume", "led", "--group", "g", "--from", "earliest", "--count", "1"), "a\n")
+	// The topic of group offsets is younger than the backup too, but it comes back.
+	cliExpectStdout(t, c.sluice("", "consume", "led", "--group", "g", "--from", "earliest", "--count", "1"), "b\n")
 	c.awaitLogged(101, "kept on its disk")
+	if o := c.sluice("", "cluster", "status"); !strings.Contains(o.stdout, "--reset recovery.hold") {
+		t.Errorf("the status does not tell of the hold: %s", o.stdout)
+	}
+	c.sluice("", "cluster", "alter", "--reset", "recovery.hold").expect(t, 1, "this can delete records")
+	c.sluice("", "cluster", "alter", "--reset", "recovery.hold", "--yes").expect(t, 0)
 	if now := c.logBytes(2, later); now != kept || kept == 0 {
 		t.Errorf("a topic that the backup lacks had %d bytes, and has %d", kept, now)
 	}

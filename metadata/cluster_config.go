@@ -14,6 +14,9 @@ import (
 // MoveRateSetting is the name of the throttle on partitions that move.
 const MoveRateSetting = "leader.replication.throttled.rate"
 
+// HoldSetting is the name of the setting by which a recovery keeps outdated settings from deleting records.
+const HoldSetting = "recovery.hold"
+
 // ClusterConfig is the cluster-wide settings that are not topic defaults, in typed form.
 type ClusterConfig struct {
 	// DefaultPartitions and DefaultReplicas are for a new topic that names none.
@@ -21,6 +24,8 @@ type ClusterConfig struct {
 	AutoCreateTopics                   bool
 	// MoveBytesPerSecond bounds what each broker sends to replicas that a move adds, until they are in sync.
 	MoveBytesPerSecond int64
+	// Hold is [TopicConfig.Held] for every topic.
+	Hold bool
 }
 
 // ClusterSetting is a setting that can be changed for the whole cluster while it runs, by its broker-level name.
@@ -45,6 +50,10 @@ var ownClusterSettings = []ClusterSetting{
 		Name: "num.partitions", Default: "1",
 		Doc: "The partitions of a topic that is created without a count.",
 	}.integer(KindInt, 1, MaxTopicPartitions, func(c *ClusterConfig, n int64) { c.DefaultPartitions = int32(n) }),
+	ClusterSetting{
+		Name: HoldSetting, Default: "false",
+		Doc: "Suspends retention, compaction and automatic unclean elections. Recovering a lost quorum sets it; reset it once you have checked the restored settings.",
+	}.boolean(func(c *ClusterConfig, on bool) { c.Hold = on }),
 }
 
 // clusterSettings has those and the default of every topic setting that has a broker-level name, in order of name.

@@ -32,6 +32,8 @@ type TopicConfig struct {
 
 	UncleanElection bool
 
+	// Held suspends retention, compaction and automatic unclean elections, whatever the other fields say.
+	Held bool
 	// Compact and Delete are the cleanup policies.
 	Compact, Delete bool
 	// Retention and RetentionBytes are negative if there is no limit.
@@ -101,7 +103,7 @@ func (d *defaults) resolve(own map[string]string) *TopicConfig {
 }
 
 func (d *defaults) build(own map[string]string) *TopicConfig {
-	var c TopicConfig
+	c := TopicConfig{Held: d.clusterConfig.Hold}
 	for _, s := range topicSettings {
 		if value, source := d.lookUp(s, own); s.Name != MinISRSetting || source != SourceDefault {
 			s.store(&c, value)

@@ -64,6 +64,11 @@ func topicsWhere(was, is *Image, differ func(was, is *Topic) bool) []string {
 
 // keepsLess reports whether c may remove a record that was would keep.
 func (c *TopicConfig) keepsLess(was *TopicConfig) bool {
+	if c.Held {
+		return false
+	} else if was.Held {
+		was = &TopicConfig{}
+	}
 	tighter := func(is, before int64) bool { return is >= 0 && (!was.Delete || before < 0 || is < before) }
 	deletes := c.Delete && (tighter(int64(c.Retention), int64(was.Retention)) || tighter(c.RetentionBytes, was.RetentionBytes))
 	compacts := c.Compact && (!was.Compact || c.MinCompactionLag < was.MinCompactionLag || c.DeleteRetention < was.DeleteRetention)

@@ -2,6 +2,7 @@ package metadata
 
 import (
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 	"time"
@@ -54,10 +55,16 @@ func (im *Image) awaitedEpoch() id.BrokerEpoch {
 	return id.BrokerEpoch(im.recovery.Number()) * wideStride
 }
 
-// Await makes a broker that restored metadata does not know one of [Image.Awaited].
+// Await makes a broker that restored metadata does not know, or has as removed, one of [Image.Awaited].
+// One that has since registered, or was given up for lost, stays as it is.
 func (e *Edit) Await(node id.Node) {
-	if e.Broker(node) == nil {
+	switch was := e.Broker(node); {
+	case was == nil:
 		e.PutBroker(Broker{ID: node, Epoch: e.awaitedEpoch(), State: Fenced, SessionTimeout: time.Second})
+	case was.Standing == Removed && was.Epoch == e.awaitedEpoch():
+		b := *was
+		b.Standing = Member
+		e.PutBroker(b)
 	}
 }
 
@@ -79,6 +86,7 @@ type Restoration struct {
 
 // Restore returns the image from which a cluster goes on after the loss of its quorum. Every broker is fenced,
 // no partition has a leader or an ISR, and every counter is above any value that the lost quorum gave out.
+// Any source may be older than the settings under which records were written, so [HoldSetting] is on.
 func (im *Image) Restore(r Restoration) (*Image, error) {
 	number := r.Recovery.Number()
 	if number <= im.recovery.Number() || number > MaxRecoveries {
@@ -87,16 +95,23 @@ func (im *Image) Restore(r Restoration) (*Image, error) {
 	e := im.Edit()
 	e.recovery, e.version = r.Recovery, id.ImageVersion(number)*wideStride
 	e.SetNextProducerID(record.ProducerID(number) * wideStride)
-	for _, node := range slices.Concat(r.Added, r.Lost) {
+	settings := map[string]string{}
+	maps.Copy(settings, im.Settings())
+	settings[HoldSetting] = "true"
+	e.SetSettings(settings)
+	for _, node := range r.Lost {
 		e.Await(node)
 	}
 	for _, was := range e.Registrations() {
 		b := *was
 		b.State, b.Epoch = Fenced, e.awaitedEpoch()
-		if b.Standing == Removed || slices.Contains(r.Lost, b.ID) {
+		if slices.Contains(r.Lost, b.ID) {
 			b.Epoch++
 		}
 		e.PutBroker(b)
+	}
+	for _, node := range r.Added {
+		e.Await(node)
 	}
 	for tp, p := range im.Partitions() {
 		awaited := slices.DeleteFunc(slices.Clone(p.Replicas), func(n id.Node) bool { return slices.Contains(r.Lost, n) })

@@ -85,7 +85,9 @@ func (r *Replica) beginCompaction(now time.Time) *storage.Compaction {
 	return r.log.Compact(now, policy)
 }
 
-func (r *Replica) mayCompact() bool { return r.meta != nil && r.config.Compact && r.set.DiskFit() }
+func (r *Replica) mayCompact() bool {
+	return r.meta != nil && r.config.Compact && !r.config.Held && r.set.DiskFit()
+}
 
 // compact takes a step, and reports whether the pass goes on. A failure does not make the disk unfit: it may well
 // have room for appends and none for a copy of a segment.

@@ -68,7 +68,7 @@ func (r *Replica) expire(now time.Time, clock func() time.Time) {
 
 	var changed bool
 	var err error
-	if config.Delete && decides {
+	if config.Delete && !config.Held && decides {
 		changed, err = r.log.Expire(now, storage.Retention{Age: config.Retention, Bytes: config.RetentionBytes})
 	}
 	if config.Compact && err == nil && r.set.DiskFit() {

@@ -88,6 +88,9 @@ const folderDepth = 3
 // String names the log for people: its topic's name and its partition's number.
 func (l *Log) String() string { return fmt.Sprintf("%q/%d", l.topicName, l.partition.Partition) }
 
+// TopicName is the name that the log's topic had when the log was made.
+func (l *Log) TopicName() string { return l.topicName }
+
 func (l *Log) folder() string {
 	return filepath.Join(topicFolder(l.store.root, l.partition.Topic), partitionFolder(l.topicName, l.partition.Partition))
 }

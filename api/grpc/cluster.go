@@ -33,6 +33,7 @@ func (s *adminService) ClusterStatus(ctx context.Context, _ *sluicev1.ClusterSta
 		ControllerError:  wire.NewError(status.Err),
 		Partitions:       new(sluicev1.PartitionCounts),
 		RemovedBrokers:   convert[int32](status.Removed),
+		RecoveryHold:     image.ClusterConfig().Hold,
 	}
 	leaders, replicas := make(map[id.Node]int32), make(map[id.Node]int32)
 	for topic := range image.Topics() {

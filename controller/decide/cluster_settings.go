@@ -15,6 +15,11 @@ func (d *Draft) ConfigureCluster(request *clusterv1.ConfigureCluster) error {
 	if err != nil {
 		return err
 	}
+	// A tool that replaces all settings with those of its own file knows nothing of the hold.
+	namesHold := func(e *clusterv1.SettingEdit) bool { return e.GetKey() == metadata.HoldSetting }
+	if hold, ok := d.edit.Settings()[metadata.HoldSetting]; ok && !slices.ContainsFunc(request.GetEdits(), namesHold) {
+		settings[metadata.HoldSetting] = hold
+	}
 	for _, name := range slices.Sorted(maps.Keys(settings)) {
 		setting, err := metadata.FindClusterSetting(name)
 		if err != nil {

@@ -40,7 +40,7 @@ func (d *Draft) Recover(tp id.TopicPartition, reports []Report, graceOver bool) 
 	standing := func(r Report) bool {
 		return d.canLead(r.Node) && (nodes(p.Origin()).has(r.Node) || !p.Copying(r.Node) && r.End > 0)
 	}
-	if best, ok := d.bestLive(p, reports); ok && t.Config.UncleanElection && slices.ContainsFunc(reports, standing) {
+	if best, ok := d.bestLive(p, reports); ok && t.Config.UncleanElection && !t.Config.Held && slices.ContainsFunc(reports, standing) {
 		d.electUnclean(tp, p, best.Node, "unclean.leader.election.enable is set")
 	}
 }

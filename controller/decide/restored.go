@@ -40,6 +40,7 @@ func (d *Draft) Adopt(node id.Node, holdings *clusterv1.Holdings) {
 	}
 	for _, held := range holdings.GetTopics() {
 		topic := id.FromBytes[id.Topic](held.GetTopicId())
+		d.reinstate(node, topic, held)
 		var unused []int32
 		for _, number := range held.GetPartitions() {
 			if !d.adopt(node, id.TopicPartition{Topic: topic, Partition: id.Partition(number)}) {
@@ -54,6 +55,41 @@ func (d *Draft) Adopt(node id.Node, holdings *clusterv1.Holdings) {
 	}
 }
 
+// reinstatedReplicas is the fewest replicas that a reinstated topic gets, if there are as many brokers.
+const reinstatedReplicas = 3
+
+// reinstate brings back an internal topic that is younger than the restored metadata. With a new one in its place,
+// groups would lose their offsets, and nobody would ever end the transactions that were open.
+func (d *Draft) reinstate(holder id.Node, topic id.Topic, held *clusterv1.HeldTopic) {
+	name, count := held.GetInternalName(), held.GetInternalPartitions()
+	if !metadata.IsInternal(name) || d.edit.Topic(name) != nil || d.edit.TopicByID(topic) != nil || count < 1 || count > metadata.MaxTopicPartitions {
+		return
+	}
+	replicas := nodes{holder}
+	for _, b := range d.edit.Members() {
+		if b.ID != holder && d.expected(b.ID) && len(replicas) < reinstatedReplicas {
+			replicas = append(replicas, b.ID)
+		}
+	}
+	d.edit.PutTopic(topic, name, metadata.InternalSettings())
+	minISR := d.edit.TopicByID(topic).Config.MinISR(len(replicas))
+	for i := range int(count) {
+		turned := slices.Concat(replicas[i%len(replicas):], replicas[:i%len(replicas)])
+		d.edit.PutPartition(id.TopicPartition{Topic: topic, Partition: id.Partition(i)}, d.edit.RestoredPartition(turned, turned, minISR))
+	}
+	d.notef("broker %d has logs of %s, which the restored metadata lacked; it is back with %d partitions", holder, name, count)
+}
+
+// checkNotAwaited refuses to make anew what a broker that has not reported its logs may hold. A new partition would
+// have a leader at once, and the broker would cut its log to match.
+func (d *Draft) checkNotAwaited(name string) error {
+	if awaited := d.edit.Awaited(); len(awaited) > 0 {
+		return errcode.New(errcode.LeaderNotAvailable,
+			"the metadata has been restored, and brokers %v may hold partitions of %q that it lacks; start them first", awaited, name)
+	}
+	return nil
+}
+
 // adopt reports whether the broker is a replica of the partition afterwards.
 func (d *Draft) adopt(node id.Node, tp id.TopicPartition) bool {
 	if d.edit.TopicByID(tp.Topic) == nil || tp.Partition < 0 || tp.Partition >= metadata.MaxTopicPartitions {
@@ -66,8 +102,15 @@ func (d *Draft) adopt(node id.Node, tp id.TopicPartition) bool {
 	}
 	next := *p
 	next.Replicas, next.LastKnown = append(slices.Clone(p.Replicas), node), append(slices.Clone(p.LastKnown), node)
-	next.MinISR, next.Version = t.Config.MinISR(len(next.Replicas)), p.Version+1
+	if p.Move != nil { // a replica that the move does not name would be dropped before it is copied
+		next.Move = &metadata.Move{From: append(slices.Clone(p.Move.From), node), To: p.Move.To, Abandoned: p.Move.Abandoned}
+		next.Replicas = slices.Concat(next.Move.To, next.Move.Removing())
+	}
+	next.MinISR, next.Version = t.Config.MinISR(len(next.Origin())), p.Version+1
 	d.edit.PutPartition(tp, next)
+	if d.edit.Broker(node).Standing == metadata.Removed { // clients are not told of a removed broker, so it must not lead
+		d.setStanding(node, metadata.Leaving, "was removed, but has replicas again")
+	}
 	d.notef("broker %d has a log of %s/%d, and is one of its replicas again", node, t.Name, tp.Partition)
 	return true
 }

@@ -115,3 +115,86 @@ func TestAnUncommittedTailOfAHigherEpochDoesNotWinARestoredPartition(t *testing.
 		t.Errorf("broker %d won by its length alone", best.Node)
 	}
 }
+
+func TestABrokerThatCameBackAfterItsRemovalIsAwaited(t *testing.T) {
+	c := metadatatest.New(1, 2, 3)
+	tp := id.TopicPartition{Topic: c.CreateTopic("t", 1, 1).ID}
+	backup := New(c.Image(), func(id.Node) bool { return true })
+	check(t, backup.Decommission(3, true))
+	for _, flag := range []bool{true, false} {
+		r, knows := metadata.Restoration{Recovery: id.NewRecovery(1)}, []int32{3}
+		if flag {
+			r.Added, knows = []id.Node{3}, nil
+		}
+		image, err := backup.Image().Restore(r)
+		check(t, err)
+		if slices.Contains(image.Awaited(), 3) != flag {
+			t.Fatalf("with %+v, it awaits %v", r, image.Awaited())
+		}
+		d := New(image, func(id.Node) bool { return true })
+		reports := []Report{comeBack(d, 1, tp, 0, knows...), comeBack(d, 2, tp, 0)}
+		wantLeader(t, d, tp, reports, id.NoNode)
+		wantLeader(t, d, tp, append(reports, comeBack(d, 3, tp, 10)), 3)
+	}
+}
+
+func TestAMoveKeepsTheReplicaThatARestoredPartitionAdopts(t *testing.T) {
+	d, tp := restoredDraft(t, metadata.Restoration{})
+	reports := []Report{comeBack(d, 1, tp, 0), comeBack(d, 2, tp, 0)}
+	check(t, d.move(tp, "t/0", nodes{2}))
+	wantLeader(t, d, tp, append(reports, comeBack(d, 3, tp, 10)), 3)
+	if _, p := d.Image().Partition(tp); !slices.Contains(p.ISR, 3) || len(p.Departed) > 0 {
+		t.Errorf("the only copy is told to go: %+v", p)
+	}
+	_, err := d.base.Apply(d.base.Version()+1, d.Entry())
+	check(t, err)
+}
+
+func TestNothingThatAnAwaitedBrokerMayHoldIsMadeAnew(t *testing.T) {
+	d, tp := restoredDraft(t, metadata.Restoration{})
+	comeBack(d, 1, tp, 0)
+	comeBack(d, 2, tp, 0)
+	grow := &clusterv1.GrowTopic{TopicId: tp.Topic.Bytes(), Partitions: 2}
+	create := &clusterv1.CreateTopic{TopicId: metadatatest.ID[id.Topic]("new").Bytes(), Name: metadata.OffsetsTopic, Partitions: 1, Replicas: 1}
+	for _, err := range []error{d.GrowTopic(grow), d.CreateTopic(create)} {
+		if !errors.Is(err, errcode.LeaderNotAvailable) {
+			t.Errorf("while broker 3 is awaited: %v", err)
+		}
+	}
+	comeBack(d, 3, tp, 0)
+	check(t, errors.Join(d.GrowTopic(grow), d.CreateTopic(create)))
+}
+
+func TestOnlyNamingTheHoldReleasesIt(t *testing.T) {
+	d, tp := restoredDraft(t, metadata.Restoration{})
+	check(t, d.ConfigureCluster(&clusterv1.ConfigureCluster{Replace: true}))
+	if !d.Image().TopicByID(tp.Topic).Config.Held {
+		t.Fatal("the topic is not held")
+	}
+	check(t, d.ConfigureCluster(&clusterv1.ConfigureCluster{Edits: []*clusterv1.SettingEdit{{Op: clusterv1.SettingEdit_OP_RESET, Key: metadata.HoldSetting}}}))
+	if d.Image().TopicByID(tp.Topic).Config.Held {
+		t.Error("the topic is still held")
+	}
+}
+
+func TestARemovedBrokerThatHoldsALogIsInTheClusterAgain(t *testing.T) {
+	d, tp := restoredDraft(t, metadata.Restoration{})
+	check(t, d.Decommission(3, true))
+	d.edit.PutBroker(metadata.Broker{ID: 3, State: metadata.Fenced, Standing: metadata.Removed, Disk: metadatatest.ID[id.Disk]("d")})
+	comeBack(d, 3, tp, 10)
+	if b := d.Image().Broker(3); b.Standing != metadata.Leaving {
+		t.Errorf("it is %+v", b)
+	}
+}
+
+func TestTheHoldStopsAutomaticUncleanElections(t *testing.T) {
+	d, tp := restoredDraft(t, metadata.Restoration{})
+	d.edit.PutTopic(tp.Topic, "t", map[string]string{"unclean.leader.election.enable": "true"})
+	comeBack(d, 3, tp, 10)
+	comeBack(d, 2, tp, 0)
+	reports := []Report{comeBack(d, 1, tp, 5)}
+	d.Fence(3, "it crashed")
+	wantLeader(t, d, tp, reports, id.NoNode)
+	d.edit.SetSettings(nil)
+	wantLeader(t, d, tp, reports, 1)
+}

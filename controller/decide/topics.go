@@ -23,6 +23,9 @@ func (d *Draft) CreateTopic(request *clusterv1.CreateTopic) error {
 	case topic.IsZero() || d.edit.TopicByID(topic) != nil || d.edit.Deleted(topic):
 		return errcode.New(errcode.InvalidRequest, "topic %q needs an id that has never been used, and %s is not one", name, topic)
 	}
+	if err := d.checkNotAwaited(name); err != nil && metadata.IsInternal(name) {
+		return err
+	}
 
 	partitions, replicas, given := int(request.GetPartitions()), int(request.GetReplicas()), request.GetPlacement()
 	if len(given) > 0 {
@@ -52,6 +55,9 @@ func (d *Draft) CreateTopic(request *clusterv1.CreateTopic) error {
 func (d *Draft) GrowTopic(request *clusterv1.GrowTopic) error {
 	t, err := d.topic(id.FromBytes[id.Topic](request.GetTopicId()))
 	if err != nil {
+		return err
+	}
+	if err := d.checkNotAwaited(t.Name); err != nil {
 		return err
 	}
 	had, total, given := len(t.Partitions), int(request.GetPartitions()), request.GetPlacement()

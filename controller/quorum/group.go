@@ -66,6 +66,16 @@ func (g group) checkLog(s *clusterv1.Standing) error {
 		s.GetNode(), s.GetPeerAddress(), what)
 }
 
+// checkRelease refuses a controller that will exit once it learns the metadata version. It can store the log before
+// it applies it, and a vote given to it then would be missing from every majority.
+func (g group) checkRelease(s *clusterv1.Standing) error {
+	if support := metadata.SupportOf(s.GetSupport()); !support.Has(g.image.Level()) {
+		return errcode.New(errcode.UnsupportedVersion, "the cluster has metadata version %d, and controller %d's %s; start it with the release that the others run",
+			g.image.Level(), s.GetNode(), support)
+	}
+	return nil
+}
+
 // joiner returns the controller to add as node, or nil if that is a member already.
 func (g group) joiner(node id.Node) (*identity, error) {
 	found := slices.DeleteFunc(slices.Clone(g.standings), func(s *clusterv1.Standing) bool { return id.Node(s.GetNode()) != node })
@@ -83,7 +93,7 @@ func (g group) joiner(node id.Node) (*identity, error) {
 		return nil, errcode.New(errcode.InvalidRequest, "the controllers at %q and %q both have the id %d; stop one",
 			found[0].GetPeerAddress(), found[1].GetPeerAddress(), node)
 	}
-	return new(identityOf(found[0])), g.checkLog(found[0])
+	return new(identityOf(found[0])), cmp.Or(g.checkLog(found[0]), g.checkRelease(found[0]))
 }
 
 // checkRemoval refuses to leave a group that could not commit the removal itself.

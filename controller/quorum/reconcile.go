@@ -71,6 +71,9 @@ func (m *Member) changeFor(g group, s *clusterv1.Standing) (raft.Future, string)
 		}
 	}
 	if len(servers) == 1 && servers[at].Suffrage != raft.Voter && s.GetLastIndex() >= g.committed {
+		if err := g.checkRelease(s); err != nil {
+			return nil, errcode.Message(err)
+		}
 		return m.raft.AddVoter(servers[at].ID, servers[at].Address, 0, callTimeout), fmt.Sprintf("controller %d has caught up, and has a vote", i.node)
 	}
 	return nil, ""

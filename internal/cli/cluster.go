@@ -20,6 +20,7 @@ type statusJSON struct {
 	Controllers      []controllerJSON    `json:"controllers"`
 	Brokers          []brokerJSON        `json:"brokers"`
 	RemovedBrokers   []client.BrokerID   `json:"removedBrokers,omitempty"`
+	RecoveryHold     bool                `json:"recoveryHold,omitempty"`
 	Topics           int                 `json:"topics"`
 	Partitions       partitionCountsJSON `json:"partitions"`
 }
@@ -91,6 +92,9 @@ func troubles(s client.ClusterStatus) []string {
 	if s.ControllerErr != nil {
 		found = append(found, "no active controller")
 	}
+	if s.RecoveryHold {
+		found = append(found, "on hold after a recovery")
+	}
 	for _, c := range s.Controllers {
 		if !c.Alive {
 			found = append(found, fmt.Sprintf("controller %d down", c.ID))
@@ -120,6 +124,7 @@ func statusAsJSON(s client.ClusterStatus) statusJSON {
 	status := statusJSON{
 		ClusterID: s.ClusterID, Healthy: len(troubles(s)) == 0, ActiveController: -1, Controllers: []controllerJSON{},
 		Brokers: []brokerJSON{}, RemovedBrokers: s.RemovedBrokers, Topics: s.Topics, Partitions: partitionCountsJSON(s.Partitions),
+		RecoveryHold: s.RecoveryHold,
 	}
 	if s.ControllerErr != nil {
 		status.ControllerError = s.ControllerErr.Error()
@@ -141,6 +146,9 @@ func overviewTable(s client.ClusterStatus) *terminal.Table {
 	table.Add("Cluster", s.ClusterID)
 	table.Add("Topics", fmt.Sprintf("%s, with %s", terminal.Number(s.Topics), terminal.Count(s.Partitions.Total, "partition")))
 	table.Add("Health", cmp.Or(strings.Join(troubles(s), "; "), "ok"))
+	if s.RecoveryHold {
+		table.Add("Hold", holdAdvice)
+	}
 	for _, node := range s.RemovedBrokers {
 		table.Add("Removed", stillRuns(node))
 	}

@@ -13,10 +13,14 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sluicemq/sluice/controller/quorum"
+	"github.com/sluicemq/sluice/internal/datadir"
 	"github.com/sluicemq/sluice/internal/id"
 	"github.com/sluicemq/sluice/internal/vfs"
 	"github.com/sluicemq/sluice/metadata"
 )
+
+const holdAdvice = `Retention and compaction are suspended. Check the settings of the cluster and its topics, then run "sluice cluster alter --reset ` +
+	metadata.HoldSetting + `".`
 
 type recoveryJSON struct {
 	DryRun bool   `json:"dryRun"`
@@ -86,6 +90,7 @@ has reported its logs. Read "Recover a lost quorum" in docs/operations.md first.
 		}
 		notef(cmd, "Restored from %s, as recovery %d. Leaders are elected once brokers %v have registered.", result.Source, result.Number, result.AwaitedBrokers)
 		notef(cmd, `Start controller %d. Then start each other one with an empty data folder, and run "sluice controller add ID".`, r.node)
+		notef(cmd, "%s", holdAdvice)
 		return nil
 	}
 	return cmd
@@ -94,6 +99,9 @@ has reported its logs. Read "Recover a lost quorum" in docs/operations.md first.
 func (r recovery) run(cmd *cobra.Command) (recoveryJSON, error) {
 	newest, err := r.newest(cmd)
 	if err != nil {
+		return recoveryJSON{}, err
+	}
+	if err := datadir.Check(vfs.OS{}, r.dir, id.RoleController, id.Node(r.node)); err != nil {
 		return recoveryJSON{}, err
 	}
 	if newest.image.Broker(id.Node(r.node)) != nil {

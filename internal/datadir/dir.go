@@ -38,6 +38,15 @@ func Open(disk vfs.FS, path string, role id.Role, node id.Node) (*Dir, error) {
 	return d, nil
 }
 
+// Check returns the reason why [Open] would refuse the folder as another's, and changes nothing.
+func Check(disk vfs.FS, path string, role id.Role, node id.Node) error {
+	d := &Dir{fs: disk, path: path}
+	if _, err := d.inspect(role, node); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return d.named(err)
+	}
+	return nil
+}
+
 func (d *Dir) open(role id.Role, node id.Node) (err error) {
 	if entry, err := d.fs.Stat(d.path); err == nil && !entry.Dir {
 		return errors.New("it is a file; set log.dirs to a folder")

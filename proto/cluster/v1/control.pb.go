@@ -3169,11 +3169,14 @@ func (x *Holdings) GetBrokers() []int32 {
 
 // HeldTopic lists the partitions of one topic to which a broker's logs have ever had a record appended.
 type HeldTopic struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	TopicId       []byte                 `protobuf:"bytes,1,opt,name=topic_id,json=topicId,proto3" json:"topic_id,omitempty"`
-	Partitions    []int32                `protobuf:"varint,2,rep,packed,name=partitions,proto3" json:"partitions,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	TopicId    []byte                 `protobuf:"bytes,1,opt,name=topic_id,json=topicId,proto3" json:"topic_id,omitempty"`
+	Partitions []int32                `protobuf:"varint,2,rep,packed,name=partitions,proto3" json:"partitions,omitempty"`
+	// Only for an internal topic: its name, and its number of partitions as far as the broker knows.
+	InternalName       string `protobuf:"bytes,3,opt,name=internal_name,json=internalName,proto3" json:"internal_name,omitempty"`
+	InternalPartitions int32  `protobuf:"varint,4,opt,name=internal_partitions,json=internalPartitions,proto3" json:"internal_partitions,omitempty"`
+	unknownFields      protoimpl.UnknownFields
+	sizeCache          protoimpl.SizeCache
 }
 
 func (x *HeldTopic) Reset() {
@@ -3218,6 +3221,20 @@ func (x *HeldTopic) GetPartitions() []int32 {
 		return x.Partitions
 	}
 	return nil
+}
+
+func (x *HeldTopic) GetInternalName() string {
+	if x != nil {
+		return x.InternalName
+	}
+	return ""
+}
+
+func (x *HeldTopic) GetInternalPartitions() int32 {
+	if x != nil {
+		return x.InternalPartitions
+	}
+	return 0
 }
 
 // AlterUser changes one user's credentials, all or none. A user that is left with none is deleted. The broker
@@ -3602,12 +3619,14 @@ const file_cluster_v1_control_proto_rawDesc = "" +
 	"\vOP_TRANSFER\x10\x03\"S\n" +
 	"\bHoldings\x12-\n" +
 	"\x06topics\x18\x01 \x03(\v2\x15.cluster.v1.HeldTopicR\x06topics\x12\x18\n" +
-	"\abrokers\x18\x02 \x03(\x05R\abrokers\"F\n" +
+	"\abrokers\x18\x02 \x03(\x05R\abrokers\"\x9c\x01\n" +
 	"\tHeldTopic\x12\x19\n" +
 	"\btopic_id\x18\x01 \x01(\fR\atopicId\x12\x1e\n" +
 	"\n" +
 	"partitions\x18\x02 \x03(\x05R\n" +
-	"partitions\"\x80\x02\n" +
+	"partitions\x12#\n" +
+	"\rinternal_name\x18\x03 \x01(\tR\finternalName\x12/\n" +
+	"\x13internal_partitions\x18\x04 \x01(\x05R\x12internalPartitions\"\x80\x02\n" +
 	"\tAlterUser\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x124\n" +
 	"\x06expect\x18\x02 \x01(\x0e2\x1c.cluster.v1.AlterUser.ExpectR\x06expect\x12\x18\n" +

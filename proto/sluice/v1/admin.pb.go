@@ -1446,8 +1446,10 @@ type ClusterStatusResponse struct {
 	Partitions *PartitionCounts `protobuf:"bytes,9,opt,name=partitions,proto3" json:"partitions,omitempty"`
 	// Brokers that were decommissioned, and so are not among `brokers`, but still run.
 	RemovedBrokers []int32 `protobuf:"varint,20,rep,packed,name=removed_brokers,json=removedBrokers,proto3" json:"removed_brokers,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// The cluster setting `recovery.hold` is on, so retention and compaction are suspended.
+	RecoveryHold  bool `protobuf:"varint,21,opt,name=recovery_hold,json=recoveryHold,proto3" json:"recovery_hold,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ClusterStatusResponse) Reset() {
@@ -1548,6 +1550,13 @@ func (x *ClusterStatusResponse) GetRemovedBrokers() []int32 {
 		return x.RemovedBrokers
 	}
 	return nil
+}
+
+func (x *ClusterStatusResponse) GetRecoveryHold() bool {
+	if x != nil {
+		return x.RecoveryHold
+	}
+	return false
 }
 
 // BrokerStatus is the state of one broker.
@@ -1965,7 +1974,7 @@ const file_sluice_v1_admin_proto_rawDesc = "" +
 	"\n" +
 	"end_offset\x18\x02 \x01(\x03R\tendOffset\x12\x18\n" +
 	"\aversion\x18\x03 \x01(\x04R\aversion\"\x16\n" +
-	"\x14ClusterStatusRequest\"\xca\x03\n" +
+	"\x14ClusterStatusRequest\"\xef\x03\n" +
 	"\x15ClusterStatusResponse\x12\x1d\n" +
 	"\n" +
 	"cluster_id\x18\x01 \x01(\tR\tclusterId\x12\x18\n" +
@@ -1980,7 +1989,8 @@ const file_sluice_v1_admin_proto_rawDesc = "" +
 	"\n" +
 	"partitions\x18\t \x01(\v2\x1a.sluice.v1.PartitionCountsR\n" +
 	"partitions\x12'\n" +
-	"\x0fremoved_brokers\x18\x14 \x03(\x05R\x0eremovedBrokers\"\x9f\x01\n" +
+	"\x0fremoved_brokers\x18\x14 \x03(\x05R\x0eremovedBrokers\x12#\n" +
+	"\rrecovery_hold\x18\x15 \x01(\bR\frecoveryHold\"\x9f\x01\n" +
 	"\fBrokerStatus\x12)\n" +
 	"\x06broker\x18\x01 \x01(\v2\x11.sluice.v1.BrokerR\x06broker\x12\x14\n" +
 	"\x05alive\x18\x02 \x01(\bR\x05alive\x12\x18\n" +
