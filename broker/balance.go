@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/sluicemq/sluice/auth"
 	"github.com/sluicemq/sluice/balance"
 	"github.com/sluicemq/sluice/errcode"
 	"github.com/sluicemq/sluice/internal/id"
@@ -24,20 +25,30 @@ type (
 )
 
 // Rebalance starts the moves that even out the cluster. It neither waits for them nor elects leaders.
-func (b *Broker) Rebalance(ctx context.Context, options RebalanceOptions, validateOnly bool) (Plan, error) {
+func (b *Broker) Rebalance(ctx context.Context, options RebalanceOptions, validateOnly bool) (_ Plan, err error) {
+	if err := b.require(ctx, auth.Alter, auth.Cluster()); err != nil {
+		return Plan{}, err
+	}
+	defer b.audit(ctx, "rebalance", auth.Cluster(), validateOnly, &err)
 	if err := b.catchUp(ctx); err != nil {
 		return Plan{}, err
 	}
-	plan := balance.Rebalance(b.Image(), options)
+	plan := balance.Rebalance(b.image(), options)
 	return plan, b.start(ctx, plan, validateOnly)
 }
 
 // SetReplicaCount starts the moves that give each partition of a topic that many replicas.
-func (b *Broker) SetReplicaCount(ctx context.Context, topic id.Topic, replicas int, validateOnly bool) (Plan, error) {
+func (b *Broker) SetReplicaCount(ctx context.Context, topic id.Topic, replicas int, validateOnly bool) (_ Plan, err error) {
+	if err := b.require(ctx, auth.Alter, auth.Cluster()); err != nil {
+		return Plan{}, err
+	}
+	if t := b.image().TopicByID(topic); t != nil {
+		defer b.audit(ctx, fmt.Sprintf("set the replica count to %d", replicas), auth.Topic(t.Name), validateOnly, &err)
+	}
 	if err := b.catchUp(ctx); err != nil {
 		return Plan{}, err
 	}
-	plan, err := balance.Resize(b.Image(), topic, replicas)
+	plan, err := balance.Resize(b.image(), topic, replicas)
 	if err != nil {
 		return Plan{}, err
 	}
@@ -46,12 +57,16 @@ func (b *Broker) SetReplicaCount(ctx context.Context, topic id.Topic, replicas i
 
 // Decommission keeps new replicas from a broker, and starts the moves that empty it. The controller removes it
 // when they are done. A repeat starts whatever moves are missing.
-func (b *Broker) Decommission(ctx context.Context, node id.Node, validateOnly bool) (Plan, error) {
+func (b *Broker) Decommission(ctx context.Context, node id.Node, validateOnly bool) (_ Plan, err error) {
+	if err := b.require(ctx, auth.Alter, auth.Cluster()); err != nil {
+		return Plan{}, err
+	}
+	defer b.audit(ctx, fmt.Sprintf("decommission broker %d", node), auth.Cluster(), validateOnly, &err)
 	if err := b.catchUp(ctx); err != nil {
 		return Plan{}, err
 	}
 	// A broker that cannot be emptied is not marked.
-	plan, err := balance.Empty(b.Image(), node)
+	plan, err := balance.Empty(b.image(), node)
 	if err != nil {
 		return Plan{}, err
 	}
@@ -59,7 +74,7 @@ func (b *Broker) Decommission(ctx context.Context, node id.Node, validateOnly bo
 		return Plan{}, err
 	}
 	if !validateOnly { // it may have been given more before the mark
-		if plan, err = balance.Empty(b.Image(), node); err != nil {
+		if plan, err = balance.Empty(b.image(), node); err != nil {
 			return Plan{}, err
 		}
 	}
@@ -67,11 +82,15 @@ func (b *Broker) Decommission(ctx context.Context, node id.Node, validateOnly bo
 }
 
 // Unregister removes a broker that has no replicas, and refuses one that has some.
-func (b *Broker) Unregister(ctx context.Context, node id.Node) error {
+func (b *Broker) Unregister(ctx context.Context, node id.Node) (err error) {
+	if err := b.require(ctx, auth.Alter, auth.Cluster()); err != nil {
+		return err
+	}
+	defer b.audit(ctx, fmt.Sprintf("unregister broker %d", node), auth.Cluster(), false, &err)
 	if err := b.catchUp(ctx); err != nil {
 		return err
 	}
-	if known := b.Image().Broker(node); known != nil && known.Standing == metadata.Removed {
+	if known := b.image().Broker(node); known != nil && known.Standing == metadata.Removed {
 		return errcode.New(errcode.BrokerIDNotRegistered, "broker %d has been removed already", node)
 	}
 	return b.decommission(ctx, &clusterv1.Decommission{Node: int32(node), OnlyIfEmpty: true}, false)
@@ -84,13 +103,17 @@ func (b *Broker) decommission(ctx context.Context, change *clusterv1.Decommissio
 
 // Recommission lets a broker take replicas again. If it was being emptied, the moves that take replicas off it
 // are cancelled, and returned.
-func (b *Broker) Recommission(ctx context.Context, node id.Node, validateOnly bool) ([]PlannedMove, error) {
+func (b *Broker) Recommission(ctx context.Context, node id.Node, validateOnly bool) (_ []PlannedMove, err error) {
+	if err := b.require(ctx, auth.Alter, auth.Cluster()); err != nil {
+		return nil, err
+	}
+	defer b.audit(ctx, fmt.Sprintf("recommission broker %d", node), auth.Cluster(), validateOnly, &err)
 	if err := b.catchUp(ctx); err != nil {
 		return nil, err
 	}
 	var cancelled []PlannedMove
 	var cancels []Reassignment
-	image := b.Image()
+	image := b.image()
 	if known := image.Broker(node); known != nil && known.Standing == metadata.Leaving {
 		for tp, p := range image.Partitions() {
 			if slices.Contains(p.Origin(), node) && !slices.Contains(p.Target(), node) {
@@ -102,7 +125,7 @@ func (b *Broker) Recommission(ctx context.Context, node id.Node, validateOnly bo
 	if err := b.reassignAll(ctx, cancels, validateOnly); err != nil {
 		return nil, err
 	}
-	_, err := b.change(ctx, &clusterv1.ChangeRequest{ValidateOnly: validateOnly, Change: &clusterv1.ChangeRequest_Recommission{
+	_, err = b.change(ctx, &clusterv1.ChangeRequest{ValidateOnly: validateOnly, Change: &clusterv1.ChangeRequest_Recommission{
 		Recommission: &clusterv1.Recommission{Node: int32(node)},
 	}})
 	return cancelled, err
@@ -136,7 +159,7 @@ func (b *Broker) start(ctx context.Context, plan Plan, validateOnly bool) error 
 // ended, is no failure.
 func (b *Broker) reassignAll(ctx context.Context, moves []Reassignment, validateOnly bool) error {
 	for some := range slices.Chunk(moves, metadata.MaxMovesInRequest) {
-		errs, err := b.Reassign(ctx, some, validateOnly)
+		errs, err := b.reassign(ctx, some, validateOnly)
 		for _, e := range errs {
 			if err == nil && !errors.Is(e, errcode.UnknownTopicID) && !errors.Is(e, errcode.NoReassignmentInProgress) {
 				err = e

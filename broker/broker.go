@@ -4,6 +4,10 @@
 // It is also the shell around the passive packages below it, and owns their goroutines and timers.
 // A broker answers from the image that its replicas have acted on, so a client that learns of a leader from
 // that leader finds it ready. Changes go to the controller, and return once that image has them.
+//
+// Every exported operation is done for a caller, which comes in its context or its request, and asks the guard before
+// it does anything else. Without a caller it is refused. What the broker does for itself, such as creating internal
+// topics and writing markers, is unexported, so no door can reach it but through an operation that has been checked.
 package broker
 
 import (
@@ -12,6 +16,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/sluicemq/sluice/auth"
 	"github.com/sluicemq/sluice/broker/link"
 	"github.com/sluicemq/sluice/broker/relay"
 	"github.com/sluicemq/sluice/coordinator"
@@ -29,6 +34,7 @@ import (
 type Broker struct {
 	config   Config
 	process  id.Process
+	guard    *auth.Guard
 	store    *storage.Store
 	replicas *replication.Set
 	groups   *coordinator.Runtime[*group.Machine]
@@ -39,13 +45,16 @@ type Broker struct {
 	inbox        inbox
 	tasks        diskTasks
 
+	authenticator *auth.Authenticator
+
 	stopping       atomic.Bool
 	ready, retired chan struct{}
 	readyAt        time.Time // set before ready is closed
 	producerIDs    chan record.ProducerID
 
-	mu           sync.Mutex
-	imageChanged chan struct{}
+	mu            sync.Mutex
+	imageChanged  chan struct{}
+	rightsChanged chan struct{} // nil without authorization
 }
 
 // Open recovers the broker's logs. The broker does nothing more until it is run.
@@ -70,6 +79,11 @@ func Open(config Config) (*Broker, error) {
 		ScrubBytesPerSecond: config.ScrubBytesPerSecond,
 		ProducerExpiration:  config.ProducerExpiration, CompactionKeyBytes: config.CompactionKeyBytes,
 	})
+	b.guard = auth.NewGuard(config.Policy, b.image, config.Audit)
+	if b.guard.Enabled() {
+		b.rightsChanged = make(chan struct{})
+	}
+	b.authenticator = auth.NewAuthenticator(config.Authentication, b.image, config.Audit)
 	b.groups = b.newGroups()
 	b.openTransactions()
 	b.link = b.newLink()
@@ -79,8 +93,8 @@ func Open(config Config) (*Broker, error) {
 // ID returns the broker's node id.
 func (b *Broker) ID() id.Node { return b.config.Node }
 
-// Settings returns the node's own settings.
-func (b *Broker) Settings() []Setting { return b.config.Settings }
+// Authenticator tells the doors who their callers are. It is nil if the broker asks nobody.
+func (b *Broker) Authenticator() *auth.Authenticator { return b.authenticator }
 
 // Ready is closed once the broker is registered and has metadata.
 func (b *Broker) Ready() <-chan struct{} { return b.ready }
@@ -88,8 +102,11 @@ func (b *Broker) Ready() <-chan struct{} { return b.ready }
 // Retired is closed once the broker has handed over what it could and takes no more writes.
 func (b *Broker) Retired() <-chan struct{} { return b.retired }
 
-// Image returns the cluster's metadata as this broker knows it.
-func (b *Broker) Image() *metadata.Image {
+// Version returns the version of the broker's metadata, which has every change that it has confirmed.
+func (b *Broker) Version() id.ImageVersion { return b.image().Version() }
+
+// image returns the cluster's metadata as this broker knows it. Doors get only a [View] of it.
+func (b *Broker) image() *metadata.Image {
 	if !b.replicas.DiskFit() {
 		// The replicas may be stuck on the disk, and clients must still learn where their partitions went.
 		return b.link.Image()
@@ -105,6 +122,7 @@ func (b *Broker) ImageChanged() <-chan struct{} {
 }
 
 func (b *Broker) announceImage() {
+	b.authenticator.Review()
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	close(b.imageChanged)
@@ -116,7 +134,7 @@ func (b *Broker) replica(tp id.TopicPartition) (*replication.Replica, error) {
 	if r := b.replicas.Replica(tp); r != nil {
 		return r, nil
 	}
-	switch topic, partition := b.Image().Partition(tp); {
+	switch topic, partition := b.image().Partition(tp); {
 	case topic == nil:
 		return nil, errcode.New(errcode.UnknownTopicID, "broker %d knows no topic with the id %s", b.ID(), tp.Topic)
 	case partition == nil:

@@ -2,8 +2,10 @@ package broker
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
+	"github.com/sluicemq/sluice/auth"
 	"github.com/sluicemq/sluice/internal/id"
 	"github.com/sluicemq/sluice/membership"
 	"github.com/sluicemq/sluice/metadata"
@@ -26,7 +28,21 @@ type Elected struct {
 }
 
 // ElectLeader has the controller elect a leader.
-func (b *Broker) ElectLeader(ctx context.Context, tp id.TopicPartition, e Election) (Elected, error) {
+func (b *Broker) ElectLeader(ctx context.Context, tp id.TopicPartition, e Election) (_ Elected, err error) {
+	if err := b.require(ctx, auth.Alter, auth.Cluster()); err != nil {
+		return Elected{id.NoNode, record.NoOffset}, err
+	}
+	if t := b.image().TopicByID(tp.Topic); t != nil {
+		kind := "the preferred"
+		if e.Unclean {
+			kind = "an unclean"
+		}
+		defer b.audit(ctx, fmt.Sprintf("elect %s leader of partition %d", kind, tp.Partition), auth.Topic(t.Name), e.ValidateOnly, &err)
+	}
+	return b.electLeader(ctx, tp, e)
+}
+
+func (b *Broker) electLeader(ctx context.Context, tp id.TopicPartition, e Election) (Elected, error) {
 	resp, err := b.change(ctx, &clusterv1.ChangeRequest{ValidateOnly: e.ValidateOnly, Change: &clusterv1.ChangeRequest_ElectLeader{
 		ElectLeader: &clusterv1.ElectLeader{TopicId: tp.Topic.Bytes(), Partition: int32(tp.Partition), Unclean: e.Unclean},
 	}})
@@ -38,7 +54,7 @@ func (b *Broker) ElectLeader(ctx context.Context, tp id.TopicPartition, e Electi
 
 // ClusterStatus is the cluster as one broker sees it.
 type ClusterStatus struct {
-	Image       *metadata.Image
+	View        View
 	Brokers     []BrokerStatus
 	Controllers []ControllerStatus
 	// Removed holds the brokers that were decommissioned and still run.
@@ -64,13 +80,17 @@ type ControllerStatus struct {
 }
 
 // Status describes the cluster. It works without a controller too.
-func (b *Broker) Status(ctx context.Context) ClusterStatus {
-	status := ClusterStatus{Image: b.Image(), Active: id.NoNode}
+func (b *Broker) Status(ctx context.Context) (ClusterStatus, error) {
+	view, err := b.ClusterView(ctx)
+	if err != nil {
+		return ClusterStatus{}, err
+	}
+	status := ClusterStatus{View: view, Active: id.NoNode}
 	members := b.config.Gossip.Members()
 	alive := func(node id.Node) bool {
 		return slices.ContainsFunc(members, func(m membership.Member) bool { return m.Node == node && m.Alive })
 	}
-	for _, broker := range status.Image.Registrations() {
+	for _, broker := range view.image.Registrations() {
 		if broker.Standing != metadata.Removed {
 			status.Brokers = append(status.Brokers, BrokerStatus{broker, alive(broker.ID)})
 		} else if broker.State != metadata.Fenced {
@@ -84,14 +104,14 @@ func (b *Broker) Status(ctx context.Context) ClusterStatus {
 				status.Controllers = append(status.Controllers, ControllerStatus{Node: m.Node, PeerAddress: m.PeerAddress, Alive: m.Alive})
 			}
 		}
-		return status
+		return status, nil
 	}
 	status.Active, status.Term = id.Node(quorum.GetActive()), quorum.GetTerm()
 	for _, m := range quorum.GetMembers() {
 		node := id.Node(m.GetNode())
 		status.Controllers = append(status.Controllers, ControllerStatus{node, m.GetPeerAddress(), m.GetVoter(), alive(node)})
 	}
-	return status
+	return status, nil
 }
 
 // StorageReport is what a broker keeps on its disk.
@@ -109,14 +129,20 @@ type LogSize struct {
 	Size      int64
 }
 
-// Storage reports on every replica of this broker, topic by topic.
-func (b *Broker) Storage() StorageReport {
+// Storage reports on this broker's replicas of the topics that the caller may see, topic by topic.
+func (b *Broker) Storage(ctx context.Context) (StorageReport, error) {
+	view, err := b.ClusterView(ctx)
+	if err != nil {
+		return StorageReport{}, err
+	}
 	report := StorageReport{Dir: b.config.Dir.Path(), Total: -1, Free: -1}
 	if total, free, err := b.store.Usage(); err == nil {
 		report.Total, report.Free = total, free
 	}
 	for r := range b.replicas.Replicas() {
-		report.Logs = append(report.Logs, LogSize{r.Topic(), r.Log().Partition().Partition, r.Log().Size()})
+		if view.sees(r.Topic()) {
+			report.Logs = append(report.Logs, LogSize{r.Topic(), r.Log().Partition().Partition, r.Log().Size()})
+		}
 	}
-	return report
+	return report, nil
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/sluicemq/sluice/auth"
 	"github.com/sluicemq/sluice/coordinator"
 	"github.com/sluicemq/sluice/errcode"
 	"github.com/sluicemq/sluice/internal/id"
@@ -35,9 +36,13 @@ func (b *Broker) FindCoordinator(ctx context.Context, kind CoordinatorKind, key 
 	var err error
 	switch kind {
 	case GroupCoordinator:
-		topic, err = b.internalTopic(ctx, metadata.OffsetsTopic, b.config.OffsetsTopic)
+		if err = b.require(ctx, auth.Describe, auth.Group(key)); err == nil {
+			topic, err = b.internalTopic(ctx, metadata.OffsetsTopic, b.config.OffsetsTopic)
+		}
 	case TransactionCoordinator:
-		topic, err = b.internalTopic(ctx, metadata.TransactionsTopic, b.config.TransactionsTopic)
+		if err = b.require(ctx, auth.Describe, auth.TransactionalID(key)); err == nil {
+			topic, err = b.internalTopic(ctx, metadata.TransactionsTopic, b.config.TransactionsTopic)
+		}
 	default:
 		err = errcode.New(errcode.InvalidRequest, "there are coordinators of groups (0) and transactions (1), and none of kind %d", kind)
 	}
@@ -46,7 +51,7 @@ func (b *Broker) FindCoordinator(ctx context.Context, kind CoordinatorKind, key 
 	}
 	number := coordinator.PartitionOf(topic, key)
 	partition := topic.Partitions[number]
-	leader := b.Image().Broker(partition.Leader)
+	leader := b.image().Broker(partition.Leader)
 	if leader == nil {
 		return Coordinator{}, errcode.New(errcode.CoordinatorNotAvailable,
 			"%s/%d has no leader; its replicas are on brokers %v", topic.Name, number, partition.Replicas)

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sluicemq/sluice/auth"
 	"github.com/sluicemq/sluice/coordinator"
 	"github.com/sluicemq/sluice/coordinator/group"
 	"github.com/sluicemq/sluice/errcode"
@@ -22,22 +23,27 @@ const maxMemberPrefix = 128
 // Groups is the operations on the groups that a broker coordinates. Each waits until its answer is committed, and
 // fails with [errcode.NotCoordinator] for any other group. What it is given must not be changed afterwards.
 type Groups struct {
+	b       *Broker
 	runtime *coordinator.Runtime[*group.Machine]
 }
 
 // Groups returns the operations on consumer groups.
-func (b *Broker) Groups() Groups { return Groups{b.groups} }
+func (b *Broker) Groups() Groups { return Groups{b, b.groups} }
 
 func (b *Broker) newGroups() *coordinator.Runtime[*group.Machine] {
 	return newRuntime(b, metadata.OffsetsTopic, func() *group.Machine {
-		return group.New(group.Config{Retention: b.config.OffsetsRetention, PolledSession: b.config.PolledSession})
+		return group.New(group.Config{Retention: b.config.OffsetsRetention, PolledSession: b.config.PolledSession, Sight: b.sight()})
 	})
 }
 
-// askGroup runs an operation on the shard that holds a group.
+// askGroup runs an operation on the shard that holds a group, if the caller has that right to the group.
 func askGroup[T any](
-	ctx context.Context, g Groups, do submit[*group.Machine], name string, op func(*group.Machine, *coordinator.Step) (T, error),
+	ctx context.Context, g Groups, right auth.Operation, do submit[*group.Machine], name string,
+	op func(*group.Machine, *coordinator.Step) (T, error),
 ) (result T, err error) {
+	if err := g.b.require(ctx, right, auth.Group(name)); err != nil {
+		return result, err
+	}
 	p, err := g.runtime.Locate(name)
 	if err != nil {
 		return result, err
@@ -45,9 +51,9 @@ func askGroup[T any](
 	return ask(ctx, do, p, op)
 }
 
-// run is askGroup for an operation that has no result.
+// run is askGroup for an operation of a member that has no result.
 func (g Groups) run(ctx context.Context, do submit[*group.Machine], name string, op coordinator.Operation[*group.Machine]) error {
-	_, err := askGroup(ctx, g, do, name, func(m *group.Machine, step *coordinator.Step) (struct{}, error) { return struct{}{}, op(m, step) })
+	_, err := askGroup(ctx, g, auth.Read, do, name, func(m *group.Machine, step *coordinator.Step) (struct{}, error) { return struct{}{}, op(m, step) })
 	return err
 }
 
@@ -102,25 +108,36 @@ func (g Groups) Heartbeat(ctx context.Context, who group.Identity, generation gr
 
 // Leave removes classic members, and returns for each why it could not.
 func (g Groups) Leave(ctx context.Context, name string, members []group.Identity) ([]error, error) {
-	return askGroup(ctx, g, g.runtime.Do, name, func(m *group.Machine, step *coordinator.Step) ([]error, error) {
+	return askGroup(ctx, g, auth.Read, g.runtime.Do, name, func(m *group.Machine, step *coordinator.Step) ([]error, error) {
 		return m.Leave(step, name, members), nil
 	})
 }
 
 // Poll is the heartbeat of a member of an assigned group that holds no stream.
 func (g Groups) Poll(ctx context.Context, p group.Poll) (group.Polled, error) {
-	return askGroup(ctx, g, g.runtime.Do, p.Group, func(m *group.Machine, step *coordinator.Step) (group.Polled, error) {
+	if err := g.CheckMember(ctx, p.Group, p.Topics); err != nil {
+		return group.Polled{}, err
+	}
+	p.Principal = string(auth.CallerOf(ctx).Principal)
+	return askGroup(ctx, g, auth.Read, g.runtime.Do, p.Group, func(m *group.Machine, step *coordinator.Step) (group.Polled, error) {
 		return m.Poll(step, p)
 	})
 }
 
 // Enrol begins a member's stream.
 func (g Groups) Enrol(ctx context.Context, e group.Enrolment) error {
+	if err := g.CheckMember(ctx, e.Group, e.Subscription.Topics); err != nil {
+		return err
+	}
+	e.Profile.Principal = string(auth.CallerOf(ctx).Principal)
 	return g.run(ctx, g.runtime.Do, e.Group, func(m *group.Machine, step *coordinator.Step) error { return m.Enrol(step, e) })
 }
 
 // Subscribe replaces a streamed member's subscription.
 func (g Groups) Subscribe(ctx context.Context, s group.Session, to group.Subscription) error {
+	if err := g.CheckMember(ctx, s.Group, to.Topics); err != nil {
+		return err
+	}
 	return g.run(ctx, g.runtime.Do, s.Group, func(m *group.Machine, step *coordinator.Step) error { return m.Subscribe(step, s, to) })
 }
 
@@ -150,37 +167,28 @@ func (g Groups) Disconnect(s group.Session) {
 	}
 }
 
-// Commit stores offsets, and returns for each why it was not stored, if it was not.
-func (g Groups) Commit(ctx context.Context, c group.Commit) ([]error, error) {
-	return askGroup(ctx, g, g.runtime.Do, c.Group, func(m *group.Machine, step *coordinator.Step) ([]error, error) {
-		return m.Commit(step, c)
-	})
-}
-
-// Fetch reads offsets.
-func (g Groups) Fetch(ctx context.Context, f group.Fetch) ([]group.Fetched, error) {
-	return askGroup(ctx, g, g.runtime.View, f.Group, func(m *group.Machine, step *coordinator.Step) ([]group.Fetched, error) {
-		return m.Fetch(step, f)
-	})
-}
-
-// DeleteOffsets removes offsets, and returns for each why it stays, if it does.
-func (g Groups) DeleteOffsets(ctx context.Context, name string, partitions []id.TopicPartition) ([]error, error) {
-	return askGroup(ctx, g, g.runtime.Do, name, func(m *group.Machine, step *coordinator.Step) ([]error, error) {
-		return m.DeleteOffsets(step, name, partitions)
-	})
-}
-
-// Describe returns a group with its members.
+// Describe returns a group with its members, less the topics that the caller may not see.
 func (g Groups) Describe(ctx context.Context, name string) (group.Description, error) {
-	return askGroup(ctx, g, g.runtime.View, name, func(m *group.Machine, step *coordinator.Step) (group.Description, error) {
+	d, err := askGroup(ctx, g, auth.Describe, g.runtime.View, name, func(m *group.Machine, step *coordinator.Step) (group.Description, error) {
 		return m.Describe(step, name)
 	})
+	view := g.b.viewOf(ctx)
+	for i, m := range d.Members {
+		d.Members[i] = view.member(m)
+	}
+	return d, err
 }
 
 // Delete removes a group that has no members, with its offsets.
-func (g Groups) Delete(ctx context.Context, name string) error {
-	return g.run(ctx, g.runtime.Do, name, func(m *group.Machine, step *coordinator.Step) error { return m.Delete(step, name) })
+func (g Groups) Delete(ctx context.Context, name string) (err error) {
+	if err := g.b.require(ctx, auth.Delete, auth.Group(name)); err != nil {
+		return err
+	}
+	defer g.b.audit(ctx, "delete group", auth.Group(name), false, &err)
+	_, err = askGroup(ctx, g, auth.Delete, g.runtime.Do, name, func(m *group.Machine, step *coordinator.Step) (struct{}, error) {
+		return struct{}{}, m.Delete(step, name)
+	})
+	return err
 }
 
 // GroupList is the groups that one broker coordinates, in order of name.
@@ -191,7 +199,8 @@ type GroupList struct {
 	Total   int
 }
 
-// List returns the groups that the broker coordinates.
+// List returns the groups that the broker coordinates and the caller may see. As in Kafka, whoever may describe the
+// cluster sees them all.
 func (g Groups) List(ctx context.Context) (GroupList, error) {
 	led, total := g.runtime.Led(time.Now())
 	list := GroupList{Total: total}
@@ -203,6 +212,9 @@ func (g Groups) List(ctx context.Context) (GroupList, error) {
 		case !errors.Is(err, errcode.NotCoordinator):
 			return GroupList{}, err
 		}
+	}
+	if view := g.b.viewOf(ctx); !view.allows(auth.Describe, auth.Cluster()) {
+		list.Groups = slices.DeleteFunc(list.Groups, func(s group.Summary) bool { return !view.allows(auth.Describe, auth.Group(s.Name)) })
 	}
 	slices.SortFunc(list.Groups, func(a, b group.Summary) int { return cmp.Compare(a.Name, b.Name) })
 	return list, nil

@@ -24,9 +24,10 @@ type InternalTopic struct {
 	Partitions, Replicas int32
 }
 
-// internalTopic returns one of Sluice's own topics, and first creates it if need be.
+// internalTopic returns one of Sluice's own topics, and first creates it if need be. That is the broker's own work,
+// for which the caller needs no right.
 func (b *Broker) internalTopic(ctx context.Context, name string, shape InternalTopic) (*metadata.Topic, error) {
-	if topic := b.Image().Topic(name); topic != nil {
+	if topic := b.image().Topic(name); topic != nil {
 		return topic, nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, creationWait)
@@ -41,7 +42,7 @@ func (b *Broker) internalTopic(ctx context.Context, name string, shape InternalT
 	if errors.Is(err, errcode.TopicAlreadyExists) {
 		b.awaitImage(ctx, func(image *metadata.Image) bool { return image.Topic(name) != nil })
 	}
-	if topic := b.Image().Topic(name); topic != nil {
+	if topic := b.image().Topic(name); topic != nil {
 		return topic, nil
 	}
 	return nil, errcode.New(errcode.CoordinatorNotAvailable, "the internal topic %s could not be created yet: %s", name, errcode.Message(err))
@@ -53,7 +54,7 @@ func (b *Broker) awaitBrokers(ctx context.Context) int32 {
 	ctx, cancel := context.WithDeadline(ctx, b.readyAt.Add(gatherTime))
 	defer cancel()
 	b.awaitImage(ctx, func(image *metadata.Image) bool { return len(image.Members()) >= usualReplicas })
-	image := b.Image()
+	image := b.image()
 	brokers := len(image.Members())
 	for _, m := range b.config.Gossip.Members() {
 		if m.Role == id.RoleBroker && m.Alive && image.Broker(m.Node) == nil {
@@ -73,7 +74,7 @@ func (b *Broker) internalPartitions(topic id.Topic, name string) int32 {
 	return b.config.TransactionsTopic.Partitions
 }
 
-// refuseInternal is the rule that keeps clients from changing Sluice's own topics. They may read them.
+// refuseInternal is the rule that keeps clients from changing Sluice's own topics, whatever their rights.
 func refuseInternal(topic, action string) error {
 	if !metadata.IsInternal(topic) {
 		return nil
@@ -81,17 +82,10 @@ func refuseInternal(topic, action string) error {
 	return errcode.New(errcode.InvalidTopic, "%s is one of Sluice's internal topics, and clients cannot %s it", topic, action)
 }
 
-func (b *Broker) refuseInternalID(topic id.Topic, action string) error {
-	if t := b.Image().TopicByID(topic); t != nil {
-		return refuseInternal(t.Name, action)
-	}
-	return nil
-}
-
 // refuseInternalSettings lets an internal topic be tuned, but not so that retention deletes the state in it.
-func (b *Broker) refuseInternalSettings(topic id.Topic, change SettingsChange) error {
+func refuseInternalSettings(topic string, change SettingsChange) error {
 	if change.Replace || slices.ContainsFunc(change.Edits, func(e SettingEdit) bool { return e.Key == "cleanup.policy" }) {
-		return b.refuseInternalID(topic, "change cleanup.policy, or replace all settings, of")
+		return refuseInternal(topic, "change cleanup.policy, or replace all settings, of")
 	}
 	return nil
 }

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/sluicemq/sluice/auth"
 	"github.com/sluicemq/sluice/coordinator/txn"
 	"github.com/sluicemq/sluice/errcode"
 	"github.com/sluicemq/sluice/internal/buffer"
@@ -31,6 +32,7 @@ const (
 
 // Produce is a request to write one batch to each of some partitions. It may be reused once Done is called.
 type Produce struct {
+	Caller  *auth.Caller
 	Acks    Acks
 	Timeout time.Duration
 	// TransactionalID and Protocol are for the batches that are transactional.
@@ -117,7 +119,12 @@ func (b *Broker) write(now time.Time, p *Produce, w *Write) error {
 	if p.Acks != AcksNone && p.Acks != AcksLeader && p.Acks != AcksAll {
 		return errcode.New(errcode.InvalidRequiredAcks, "acks is 0, 1 or all (-1), not %d", p.Acks)
 	}
-	r, err := b.replica(w.Partition)
+	if p.TransactionalID != "" {
+		if err := b.guard.Check(p.Caller, auth.Write, auth.TransactionalID(p.TransactionalID)); err != nil {
+			return err
+		}
+	}
+	r, err := b.replicaFor(p.Caller, auth.Write, w.Partition)
 	if err != nil {
 		return err
 	}
@@ -151,6 +158,11 @@ func (b *Broker) append(now time.Time, r *replication.Replica, w *waitingWrite, 
 	if batch.Transactional() {
 		if !write.Commit {
 			return errcode.New(errcode.InvalidRequiredAcks, "a write in a transaction needs acks=all, or a commit could lose it")
+		}
+		if p.TransactionalID == "" { // or leaving the id out would get round the right to it
+			if err := b.guard.Check(p.Caller, auth.Write, auth.TransactionalID("")); err != nil {
+				return err
+			}
 		}
 		p.unanswered.Add(1) // until Appended
 		b.transactions.Append(now, r, txn.Write{Write: write, ID: p.TransactionalID, Protocol: p.Protocol, Outcome: w})

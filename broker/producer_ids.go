@@ -4,6 +4,8 @@ import (
 	"context"
 	"time"
 
+	"github.com/sluicemq/sluice/acl"
+	"github.com/sluicemq/sluice/auth"
 	"github.com/sluicemq/sluice/errcode"
 	clusterv1 "github.com/sluicemq/sluice/proto/cluster/v1"
 	"github.com/sluicemq/sluice/record"
@@ -19,8 +21,13 @@ const (
 	producerIDRetry = 100 * time.Millisecond
 )
 
-// NewProducerID returns an id that no producer of this cluster has had.
+// NewProducerID returns an id that no producer of this cluster has had. Whoever may write to some topic may have one.
 func (b *Broker) NewProducerID(ctx context.Context) (record.ProducerID, error) {
+	if !b.guard.AllowsAny(auth.CallerOf(ctx), auth.Write, acl.Topic) {
+		if err := b.require(ctx, auth.IdempotentWrite, auth.Cluster()); err != nil {
+			return record.NoProducerID, err
+		}
+	}
 	select {
 	case producer := <-b.producerIDs:
 		return producer, nil

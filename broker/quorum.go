@@ -2,8 +2,10 @@ package broker
 
 import (
 	"context"
+	"fmt"
 	"time"
 
+	"github.com/sluicemq/sluice/auth"
 	"github.com/sluicemq/sluice/internal/id"
 	"github.com/sluicemq/sluice/metadata"
 	clusterv1 "github.com/sluicemq/sluice/proto/cluster/v1"
@@ -31,6 +33,9 @@ type Controller struct {
 
 // DescribeQuorum has the active controller ask each of the others how far it is.
 func (b *Broker) DescribeQuorum(ctx context.Context) (Quorum, error) {
+	if err := b.require(ctx, auth.Describe, auth.Cluster()); err != nil {
+		return Quorum{Active: id.NoNode}, err
+	}
 	view, err := b.link.Survey(ctx)
 	if err != nil {
 		return Quorum{Active: id.NoNode}, err
@@ -63,7 +68,17 @@ func (b *Broker) TransferController(ctx context.Context, to id.Node, validateOnl
 	return b.changeQuorum(ctx, clusterv1.ChangeQuorum_OP_TRANSFER, to, validateOnly)
 }
 
-func (b *Broker) changeQuorum(ctx context.Context, op clusterv1.ChangeQuorum_Op, node id.Node, validateOnly bool) (id.Node, error) {
+var quorumActions = map[clusterv1.ChangeQuorum_Op]string{
+	clusterv1.ChangeQuorum_OP_ADD:      "add controller %d",
+	clusterv1.ChangeQuorum_OP_REMOVE:   "remove controller %d",
+	clusterv1.ChangeQuorum_OP_TRANSFER: "transfer control to controller %d",
+}
+
+func (b *Broker) changeQuorum(ctx context.Context, op clusterv1.ChangeQuorum_Op, node id.Node, validateOnly bool) (_ id.Node, err error) {
+	if err := b.require(ctx, auth.Alter, auth.Cluster()); err != nil {
+		return id.NoNode, err
+	}
+	defer b.audit(ctx, fmt.Sprintf(quorumActions[op], node), auth.Cluster(), validateOnly, &err)
 	resp, err := b.change(ctx, &clusterv1.ChangeRequest{ValidateOnly: validateOnly, Change: &clusterv1.ChangeRequest_ChangeQuorum{
 		ChangeQuorum: &clusterv1.ChangeQuorum{Op: op, Node: int32(node)},
 	}})
@@ -73,8 +88,13 @@ func (b *Broker) changeQuorum(ctx context.Context, op clusterv1.ChangeQuorum_Op,
 	return id.Node(resp.GetLeader()), nil
 }
 
-// BackUpMetadata returns the newest metadata that has reached this broker. It needs no controller.
-func (b *Broker) BackUpMetadata(context.Context) (metadata.Backup, error) {
+// BackUpMetadata returns the newest metadata that has reached this broker. It needs no controller. A backup
+// holds every user's credentials, so it takes the right by which those are changed.
+func (b *Broker) BackUpMetadata(ctx context.Context) (_ metadata.Backup, err error) {
+	if err := b.require(ctx, auth.Alter, auth.Cluster()); err != nil {
+		return metadata.Backup{}, err
+	}
+	defer b.audit(ctx, "back up the metadata", auth.Cluster(), false, &err)
 	return metadata.Backup{Image: b.link.Image(), Taken: time.Now()}, nil
 }
 

@@ -2,8 +2,10 @@ package broker
 
 import (
 	"context"
+	"fmt"
 	"time"
 
+	"github.com/sluicemq/sluice/auth"
 	"github.com/sluicemq/sluice/errcode"
 	"github.com/sluicemq/sluice/internal/buffer"
 	"github.com/sluicemq/sluice/internal/id"
@@ -51,6 +53,7 @@ const (
 
 // Read is a request for a partition's committed batches, from the one that holds Offset.
 type Read struct {
+	Caller    *auth.Caller
 	Partition id.TopicPartition
 	// LeaderEpoch is the epoch that the caller takes to be current, or [record.NoLeaderEpoch].
 	LeaderEpoch record.LeaderEpoch
@@ -63,7 +66,7 @@ type Read struct {
 
 // Read appends batches to into. It never waits for more: see [Broker.NewWatch].
 func (b *Broker) Read(read Read, into buffer.Chain) (ReadResult, error) {
-	r, err := b.replica(read.Partition)
+	r, err := b.replicaFor(read.Caller, auth.Read, read.Partition)
 	if err != nil {
 		return ReadResult{Batches: into, Next: read.Offset}, err
 	}
@@ -71,12 +74,13 @@ func (b *Broker) Read(read Read, into buffer.Chain) (ReadResult, error) {
 	return r.Read(time.Now(), read.LeaderEpoch, read.Offset, limit, into)
 }
 
-// NewWatch returns a watch of no partitions. It must be closed.
+// NewWatch returns a watch of no partitions. It must be closed. It tells only when to read again, which is
+// also whenever rights change.
 func (b *Broker) NewWatch() *Watch { return b.replicas.NewWatch() }
 
 // Offset looks an offset up. If no record matches, the result's offset is [record.NoOffset].
-func (b *Broker) Offset(tp id.TopicPartition, epoch record.LeaderEpoch, q OffsetQuery) (OffsetResult, error) {
-	r, err := b.replica(tp)
+func (b *Broker) Offset(caller *auth.Caller, tp id.TopicPartition, epoch record.LeaderEpoch, q OffsetQuery) (OffsetResult, error) {
+	r, err := b.replicaFor(caller, auth.Describe, tp)
 	if err != nil {
 		return OffsetResult{Offset: record.NoOffset, Timestamp: record.NoTimestamp, LeaderEpoch: record.NoLeaderEpoch}, err
 	}
@@ -84,8 +88,8 @@ func (b *Broker) Offset(tp id.TopicPartition, epoch record.LeaderEpoch, q Offset
 }
 
 // EndOfEpoch returns the last leader epoch that is not above asked, and the offset at which it ends.
-func (b *Broker) EndOfEpoch(tp id.TopicPartition, current, asked record.LeaderEpoch) (record.LeaderEpoch, record.Offset, error) {
-	r, err := b.replica(tp)
+func (b *Broker) EndOfEpoch(caller *auth.Caller, tp id.TopicPartition, current, asked record.LeaderEpoch) (record.LeaderEpoch, record.Offset, error) {
+	r, err := b.replicaFor(caller, auth.Describe, tp)
 	if err != nil {
 		return record.NoLeaderEpoch, record.NoOffset, err
 	}
@@ -93,8 +97,8 @@ func (b *Broker) EndOfEpoch(tp id.TopicPartition, current, asked record.LeaderEp
 }
 
 // Producers returns what this broker's replica remembers of its producers.
-func (b *Broker) Producers(tp id.TopicPartition) ([]ProducerState, error) {
-	r, err := b.replica(tp)
+func (b *Broker) Producers(caller *auth.Caller, tp id.TopicPartition) ([]ProducerState, error) {
+	r, err := b.replicaFor(caller, auth.Read, tp)
 	if err != nil {
 		return nil, err
 	}
@@ -103,11 +107,12 @@ func (b *Broker) Producers(tp id.TopicPartition) ([]ProducerState, error) {
 
 // DeleteRecords drops the records below before, or all committed ones for [record.NoOffset]. It returns the
 // log's new start once every in-sync replica has it.
-func (b *Broker) DeleteRecords(ctx context.Context, tp id.TopicPartition, before record.Offset) (record.Offset, error) {
-	r, err := b.replica(tp)
+func (b *Broker) DeleteRecords(ctx context.Context, tp id.TopicPartition, before record.Offset) (_ record.Offset, err error) {
+	r, err := b.replicaFor(auth.CallerOf(ctx), auth.Delete, tp)
 	if err != nil {
 		return record.NoOffset, err
 	}
+	defer b.audit(ctx, fmt.Sprintf("delete the records of partition %d before offset %d", tp.Partition, before), auth.Topic(r.Topic()), false, &err)
 	if err := refuseInternal(r.Topic(), "delete records of"); err != nil {
 		return record.NoOffset, err
 	}

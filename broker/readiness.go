@@ -26,7 +26,7 @@ func (b *Broker) AwaitCaughtUp(ctx context.Context) bool {
 }
 
 // CatchingUp returns what [Broker.AwaitCaughtUp] waits for, or nil.
-func (b *Broker) CatchingUp() error { return lagging(b.Image(), b.ID(), b.process) }
+func (b *Broker) CatchingUp() error { return lagging(b.image(), b.ID(), b.process) }
 
 // DiskTrouble returns why the broker's disk is unfit to hold replicas, or nil.
 func (b *Broker) DiskTrouble() error {

@@ -3,6 +3,7 @@ package broker
 import (
 	"context"
 
+	"github.com/sluicemq/sluice/auth"
 	"github.com/sluicemq/sluice/errcode"
 	"github.com/sluicemq/sluice/internal/id"
 	"github.com/sluicemq/sluice/metadata"
@@ -20,9 +21,9 @@ type Reassignment struct {
 // CopyProgress says how far a replica that a move adds has come.
 type CopyProgress = replication.CopyProgress
 
-// Reassign starts, redirects or cancels up to [metadata.MaxMovesInRequest] moves in one decision, and returns an
+// reassign starts, redirects or cancels up to [metadata.MaxMovesInRequest] moves in one decision, and returns an
 // error or nil for each. It does not wait for them to end: a partition moves until its Move in the image is nil.
-func (b *Broker) Reassign(ctx context.Context, moves []Reassignment, validateOnly bool) ([]error, error) {
+func (b *Broker) reassign(ctx context.Context, moves []Reassignment, validateOnly bool) ([]error, error) {
 	if err := metadata.CheckMoveCount(len(moves)); err != nil || len(moves) == 0 {
 		return nil, err
 	}
@@ -49,8 +50,8 @@ func (b *Broker) Reassign(ctx context.Context, moves []Reassignment, validateOnl
 
 // MoveProgress describes each replica that a move adds to a partition which this broker leads. If the partition is
 // not moving there are none.
-func (b *Broker) MoveProgress(tp id.TopicPartition) ([]CopyProgress, error) {
-	r, err := b.replica(tp)
+func (b *Broker) MoveProgress(ctx context.Context, tp id.TopicPartition) ([]CopyProgress, error) {
+	r, err := b.replicaFor(auth.CallerOf(ctx), auth.Describe, tp)
 	if err != nil {
 		return nil, err
 	}

@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/sluicemq/sluice/auth"
 	"github.com/sluicemq/sluice/errcode"
 	"github.com/sluicemq/sluice/internal/id"
 )
@@ -26,13 +27,16 @@ type RestoredLeaders struct {
 }
 
 // RestoreLeaders gives partitions that are not being moved to their preferred leaders.
-func (b *Broker) RestoreLeaders(ctx context.Context, validateOnly bool) (RestoredLeaders, error) {
-	var done RestoredLeaders
+func (b *Broker) RestoreLeaders(ctx context.Context, validateOnly bool) (done RestoredLeaders, err error) {
+	if err := b.require(ctx, auth.Alter, auth.Cluster()); err != nil {
+		return done, err
+	}
+	defer b.audit(ctx, "restore preferred leaders", auth.Cluster(), validateOnly, &err)
 	if err := b.catchUp(ctx); err != nil {
 		return done, err
 	}
 	var displaced []id.TopicPartition
-	for tp, p := range b.Image().Partitions() {
+	for tp, p := range b.image().Partitions() {
 		switch preferred := p.Replicas[0]; {
 		case p.Leader == preferred || p.Leader == id.NoNode || p.Move != nil:
 		case slices.Contains(p.ISR, preferred):
@@ -51,7 +55,7 @@ func (b *Broker) RestoreLeaders(ctx context.Context, validateOnly bool) (Restore
 	elections.SetLimit(restoredAtOnce)
 	for _, tp := range now {
 		elections.Go(func() error {
-			switch _, err := b.ElectLeader(ctx, tp, Election{}); {
+			switch _, err := b.electLeader(ctx, tp, Election{}); {
 			case err == nil || errors.Is(err, errcode.ElectionNotNeeded):
 				elected.Add(1)
 			case errors.Is(err, errcode.PreferredLeaderNotAvailable):
@@ -62,6 +66,6 @@ func (b *Broker) RestoreLeaders(ctx context.Context, validateOnly bool) (Restore
 			return nil
 		})
 	}
-	err := elections.Wait()
+	err = elections.Wait()
 	return RestoredLeaders{int(elected.Load()), done.NotInSync + int(behind.Load()), len(displaced) - len(now)}, err
 }

@@ -31,6 +31,7 @@ func (b *Broker) Run(ctx context.Context) error {
 	loops.Go(func() { refused <- b.link.Run(running) })
 	loops.Go(func() { b.applyNews(running) })
 	loops.Go(func() { b.stockProducerIDs(running) })
+	loops.Go(func() { b.createFirstAdmin(running) })
 	loops.Go(func() { stream.Serve(running, b.config.Network.Listener(peer.Fetch), b.replicas, b.config.Logger) })
 	loops.Go(func() { b.tickReplicas(running) })
 	loops.Go(func() { b.drive(running, b.groups) })
@@ -84,7 +85,7 @@ func (b *Broker) handOver() {
 func (b *Broker) awaitImage(ctx context.Context, holds func(*metadata.Image) bool) bool {
 	for {
 		changed := b.ImageChanged()
-		if holds(b.Image()) {
+		if holds(b.image()) {
 			return true
 		}
 		select {
@@ -115,8 +116,12 @@ func (b *Broker) applyNews(ctx context.Context) {
 		}
 		image, refusals := b.inbox.take()
 		if image != nil {
+			before := b.replicas.Image()
 			b.replicas.Apply(time.Now(), image)
 			b.announceImage()
+			if b.guard.Enabled() && before.ACLs() != image.ACLs() {
+				b.announceRights()
+			}
 		}
 		for _, r := range refusals {
 			b.replicas.Refused(time.Now(), r)
@@ -125,7 +130,7 @@ func (b *Broker) applyNews(ctx context.Context) {
 			streams.Go(func() { follower.Follow(ctx, f) })
 			following++
 		}
-		if b.replicas.Image().Version() > 0 {
+		if b.config.FirstAdmin.settled(b.replicas.Image()) {
 			markReady()
 		}
 	}

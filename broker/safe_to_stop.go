@@ -5,10 +5,14 @@ import (
 	"context"
 	"slices"
 
+	"github.com/sluicemq/sluice/auth"
 	"github.com/sluicemq/sluice/errcode"
 	"github.com/sluicemq/sluice/internal/id"
 	"github.com/sluicemq/sluice/metadata"
 )
+
+// hiddenTopic stands for the name of a topic that the caller may not see. No topic can have it.
+const hiddenTopic = "(hidden)"
 
 // StopCheck says what would happen if a broker stopped.
 type StopCheck struct {
@@ -29,6 +33,9 @@ type PartitionAtRisk struct {
 // SafeToStop finds the partitions that cannot do without a broker, in an image that is no older than the call.
 // It fails without an active controller: nothing can be handed over then, and the image may be out of date.
 func (b *Broker) SafeToStop(ctx context.Context, node id.Node) (StopCheck, error) {
+	if err := b.require(ctx, auth.Describe, auth.Cluster()); err != nil {
+		return StopCheck{}, err
+	}
 	quorum, err := b.link.Quorum(ctx)
 	if err != nil {
 		return StopCheck{}, errcode.New(errcode.NoController,
@@ -40,7 +47,15 @@ func (b *Broker) SafeToStop(ctx context.Context, node id.Node) (StopCheck, error
 	if !b.awaitImage(ctx, func(image *metadata.Image) bool { return image.Version() >= current }) {
 		return StopCheck{}, errcode.New(errcode.RequestTimedOut, "the metadata of broker %d is behind the controller's, so it cannot tell", b.ID())
 	}
-	return checkStop(b.Image(), node)
+	view := b.viewOf(ctx)
+	check, err := checkStop(view.image, node)
+	for i, p := range check.AtRisk {
+		// To leave it out would call the stop safe.
+		if !view.sees(p.Topic.Name) {
+			check.AtRisk[i].Topic = &metadata.Topic{Name: hiddenTopic, Partitions: p.Topic.Partitions}
+		}
+	}
+	return check, err
 }
 
 // checkStop counts only partitions that have the broker in their ISR. One that it has yet to catch up with loses

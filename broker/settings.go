@@ -5,18 +5,34 @@ import (
 	"slices"
 	"unicode/utf8"
 
+	"github.com/sluicemq/sluice/auth"
 	"github.com/sluicemq/sluice/errcode"
 	"github.com/sluicemq/sluice/metadata"
 	clusterv1 "github.com/sluicemq/sluice/proto/cluster/v1"
 )
 
 // ClusterSettings returns every setting that can be changed while the cluster runs, as it is at this broker.
-func (b *Broker) ClusterSettings() []metadata.ClusterValue {
-	return b.Image().DescribeCluster(b.givenSettings())
+func (b *Broker) ClusterSettings(ctx context.Context) ([]metadata.ClusterValue, error) {
+	if err := b.require(ctx, auth.DescribeConfigs, auth.Cluster()); err != nil {
+		return nil, err
+	}
+	return b.image().DescribeCluster(b.givenSettings()), nil
+}
+
+// Settings returns the node's own settings.
+func (b *Broker) Settings(ctx context.Context) ([]Setting, error) {
+	if err := b.require(ctx, auth.DescribeConfigs, auth.Cluster()); err != nil {
+		return nil, err
+	}
+	return b.config.Settings, nil
 }
 
 // ConfigureCluster changes the cluster-wide settings, and tells what that does, or with ValidateOnly would do.
-func (b *Broker) ConfigureCluster(ctx context.Context, change SettingsChange) (metadata.Effects, error) {
+func (b *Broker) ConfigureCluster(ctx context.Context, change SettingsChange) (_ metadata.Effects, err error) {
+	if err := b.require(ctx, auth.AlterConfigs, auth.Cluster()); err != nil {
+		return metadata.Effects{}, err
+	}
+	defer b.audit(ctx, change.action(), auth.Cluster(), change.ValidateOnly, &err)
 	for _, e := range change.Edits {
 		if _, err := metadata.FindClusterSetting(e.Key); err != nil && slices.Contains(b.config.NodeSettingNames, e.Key) {
 			return metadata.Effects{}, errcode.New(errcode.InvalidConfig,
@@ -37,7 +53,13 @@ func (b *Broker) ConfigureCluster(ctx context.Context, change SettingsChange) (m
 	if err := b.awaitAnswered(ctx, resp); err != nil {
 		return metadata.Effects{}, err
 	}
-	return b.Image().EffectsOf(resp.GetSettingsBefore(), resp.GetSettingsAfter(), b.givenSettings()), nil
+	view := b.viewOf(ctx)
+	effects := view.image.EffectsOf(resp.GetSettingsBefore(), resp.GetSettingsAfter(), b.givenSettings())
+	effects.KeepingLess, effects.UnderMinISR = view.seen(effects.KeepingLess), view.seen(effects.UnderMinISR)
+	for i, c := range effects.Changes {
+		effects.Changes[i].Topics = view.seen(c.Topics)
+	}
+	return effects, nil
 }
 
 // awaitAnswered waits for the image from which the controller answered.
@@ -53,7 +75,7 @@ func (b *Broker) awaitAnswered(ctx context.Context, resp *clusterv1.ChangeRespon
 // defaults returns the broker's own defaults, with the cluster's in their place.
 func (b *Broker) defaults() metadata.ClusterConfig {
 	c := b.config
-	return b.Image().Override(metadata.ClusterConfig{
+	return b.image().Override(metadata.ClusterConfig{
 		DefaultPartitions: c.DefaultPartitions, DefaultReplicas: c.DefaultReplicas, AutoCreateTopics: c.AutoCreateTopics,
 	})
 }

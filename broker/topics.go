@@ -3,8 +3,11 @@ package broker
 import (
 	"context"
 	"errors"
+	"fmt"
+	"strings"
 	"time"
 
+	"github.com/sluicemq/sluice/auth"
 	"github.com/sluicemq/sluice/errcode"
 	"github.com/sluicemq/sluice/internal/id"
 	"github.com/sluicemq/sluice/metadata"
@@ -16,6 +19,8 @@ const (
 	changeTimeout = time.Minute
 	// usualReplicas is how many replicas a topic gets if nobody says, and the cluster is large enough.
 	usualReplicas = 3
+	// maxAuditedEdits bounds the settings that one line of the audit log names.
+	maxAuditedEdits = 50
 )
 
 // UseDefault asks for the broker's default as a new topic's number of partitions or replicas.
@@ -36,7 +41,13 @@ type NewTopic struct {
 
 // CreateTopic creates a topic. With ValidateOnly it returns the topic as it would be, with a zero id and
 // with partitions that tell only their number of replicas.
-func (b *Broker) CreateTopic(ctx context.Context, t NewTopic) (*metadata.Topic, error) {
+func (b *Broker) CreateTopic(ctx context.Context, t NewTopic) (_ *metadata.Topic, err error) {
+	if !b.guard.Allows(auth.CallerOf(ctx), auth.Create, auth.Cluster()) {
+		if err := b.require(ctx, auth.Create, auth.Topic(t.Name)); err != nil {
+			return nil, err
+		}
+	}
+	defer b.audit(ctx, "create topic", auth.Topic(t.Name), t.ValidateOnly, &err)
 	if err := refuseInternal(t.Name, "create"); err != nil {
 		return nil, err
 	}
@@ -71,7 +82,7 @@ func (b *Broker) createTopic(ctx context.Context, t NewTopic) (*metadata.Topic, 
 	if t.ValidateOnly {
 		return b.sketch(create), nil
 	}
-	if created := b.Image().TopicByID(topic); created != nil {
+	if created := b.image().TopicByID(topic); created != nil {
 		return created, nil
 	}
 	return nil, errcode.New(errcode.UnknownTopicOrPartition, "%s was deleted as soon as it was created", t.Name)
@@ -84,7 +95,7 @@ func (b *Broker) withDefaults(partitions, replicas int32) (int32, int32) {
 	if replicas == UseDefault {
 		replicas = b.defaults().DefaultReplicas
 		if replicas == 0 {
-			replicas = int32(min(usualReplicas, max(len(b.Image().Members()), 1)))
+			replicas = int32(min(usualReplicas, max(len(b.image().Members()), 1)))
 		}
 	}
 	return partitions, replicas
@@ -96,7 +107,7 @@ func (b *Broker) sketch(create *clusterv1.CreateTopic) *metadata.Topic {
 	if placement := create.GetPlacement(); len(placement) > 0 {
 		partitions, replicas = len(placement), len(placement[0].GetNodes())
 	}
-	edit := b.Image().Edit()
+	edit := b.image().Edit()
 	edit.PutTopic(id.Topic{}, create.GetName(), create.GetSettings())
 	topic := *edit.TopicByID(id.Topic{})
 	partition := &metadata.Partition{Replicas: make([]id.Node, replicas), Leader: id.NoNode, MinISR: topic.Config.MinISR(replicas)}
@@ -108,8 +119,11 @@ func (b *Broker) sketch(create *clusterv1.CreateTopic) *metadata.Topic {
 
 // AutoCreate returns the topic of that name, and first creates it if the broker's settings allow that.
 func (b *Broker) AutoCreate(ctx context.Context, name string) (*metadata.Topic, error) {
+	if err := b.require(ctx, auth.Describe, auth.Topic(name)); err != nil {
+		return nil, err
+	}
 	exists := func(image *metadata.Image) bool { return image.Topic(name) != nil }
-	if !exists(b.Image()) && b.defaults().AutoCreateTopics && !metadata.IsInternal(name) {
+	if !exists(b.image()) && b.defaults().AutoCreateTopics && !metadata.IsInternal(name) {
 		topic, err := b.CreateTopic(ctx, NewTopic{Name: name, Partitions: UseDefault, Replicas: UseDefault})
 		if !errors.Is(err, errcode.TopicAlreadyExists) {
 			return topic, err
@@ -118,29 +132,39 @@ func (b *Broker) AutoCreate(ctx context.Context, name string) (*metadata.Topic, 
 		defer cancel()
 		b.awaitImage(ctx, exists) // somebody else was quicker
 	}
-	if topic := b.Image().Topic(name); topic != nil {
+	if topic := b.image().Topic(name); topic != nil {
 		return topic, nil
 	}
 	return nil, errcode.New(errcode.UnknownTopicOrPartition, "there is no topic %q", name)
 }
 
 // DeleteTopic deletes a topic and its records.
-func (b *Broker) DeleteTopic(ctx context.Context, topic id.Topic) error {
-	if err := b.refuseInternalID(topic, "delete"); err != nil {
+func (b *Broker) DeleteTopic(ctx context.Context, topic id.Topic) (err error) {
+	t, err := b.viewOf(ctx).TopicByID(auth.Delete, topic)
+	if err != nil {
 		return err
 	}
-	_, err := b.change(ctx, &clusterv1.ChangeRequest{Change: &clusterv1.ChangeRequest_DeleteTopic{
+	defer b.audit(ctx, "delete topic", auth.Topic(t.Name), false, &err)
+	if err := refuseInternal(t.Name, "delete"); err != nil {
+		return err
+	}
+	_, err = b.change(ctx, &clusterv1.ChangeRequest{Change: &clusterv1.ChangeRequest_DeleteTopic{
 		DeleteTopic: &clusterv1.DeleteTopic{TopicId: topic.Bytes()},
 	}})
 	return err
 }
 
 // GrowTopic adds partitions up to total. The placement is optional, and has a list for each new partition.
-func (b *Broker) GrowTopic(ctx context.Context, topic id.Topic, total int32, placement [][]id.Node, validateOnly bool) error {
-	if err := b.refuseInternalID(topic, "add partitions to"); err != nil {
+func (b *Broker) GrowTopic(ctx context.Context, topic id.Topic, total int32, placement [][]id.Node, validateOnly bool) (err error) {
+	t, err := b.viewOf(ctx).TopicByID(auth.Alter, topic)
+	if err != nil {
 		return err
 	}
-	_, err := b.change(ctx, &clusterv1.ChangeRequest{ValidateOnly: validateOnly, Change: &clusterv1.ChangeRequest_GrowTopic{
+	defer b.audit(ctx, fmt.Sprintf("grow to %d partitions", total), auth.Topic(t.Name), validateOnly, &err)
+	if err := refuseInternal(t.Name, "add partitions to"); err != nil {
+		return err
+	}
+	_, err = b.change(ctx, &clusterv1.ChangeRequest{ValidateOnly: validateOnly, Change: &clusterv1.ChangeRequest_GrowTopic{
 		GrowTopic: &clusterv1.GrowTopic{TopicId: topic.Bytes(), Partitions: total, Placement: replicaLists(placement)},
 	}})
 	return err
@@ -171,9 +195,27 @@ type SettingsChange struct {
 	Edits        []SettingEdit
 }
 
+// action describes the change for the audit log. It leaves values out, since a mistaken one may be a secret.
+func (c SettingsChange) action() string {
+	verbs := map[SettingOp]string{Set: "set", Reset: "reset", Append: "append to", Subtract: "subtract from"}
+	var steps []string
+	if c.Replace {
+		steps = append(steps, "reset all")
+	}
+	for _, e := range c.Edits[:min(len(c.Edits), maxAuditedEdits)] {
+		steps = append(steps, fmt.Sprintf("%s %.100s", verbs[e.Op], e.Key))
+	}
+	return "alter settings: " + strings.Join(steps, ", ")
+}
+
 // ConfigureTopic changes a topic's own settings.
-func (b *Broker) ConfigureTopic(ctx context.Context, topic id.Topic, change SettingsChange) error {
-	if err := b.refuseInternalSettings(topic, change); err != nil {
+func (b *Broker) ConfigureTopic(ctx context.Context, topic id.Topic, change SettingsChange) (err error) {
+	t, err := b.viewOf(ctx).TopicByID(auth.AlterConfigs, topic)
+	if err != nil {
+		return err
+	}
+	defer b.audit(ctx, change.action(), auth.Topic(t.Name), change.ValidateOnly, &err)
+	if err := refuseInternalSettings(t.Name, change); err != nil {
 		return err
 	}
 	edits, err := editMessages(change.Edits)
@@ -187,7 +229,8 @@ func (b *Broker) ConfigureTopic(ctx context.Context, topic id.Topic, change Sett
 	return err
 }
 
-// change has the controller make a change, and waits until this broker's image has it.
+// change has the controller make a change, and waits until this broker's image has it. The controller trusts
+// brokers, so the operation that calls this has checked its caller's rights.
 func (b *Broker) change(ctx context.Context, req *clusterv1.ChangeRequest) (*clusterv1.ChangeResponse, error) {
 	ctx, cancel := context.WithTimeout(ctx, changeTimeout)
 	defer cancel()

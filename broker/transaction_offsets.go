@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/sluicemq/sluice/auth"
 	"github.com/sluicemq/sluice/coordinator"
 	"github.com/sluicemq/sluice/coordinator/group"
 	"github.com/sluicemq/sluice/coordinator/txn"
@@ -15,6 +16,19 @@ import (
 // CommitInTransaction stores offsets that count once a transaction commits, and returns for each why it was not
 // stored, if it was not. This broker must coordinate the group.
 func (b *Broker) CommitInTransaction(ctx context.Context, claim txn.Claim, commit group.Commit) ([]error, error) {
+	if err := b.require(ctx, auth.Write, auth.TransactionalID(claim.ID)); err != nil {
+		return nil, err
+	}
+	if err := b.require(ctx, auth.Read, auth.Group(commit.Group)); err != nil {
+		return nil, err
+	}
+	return sift(b.viewOf(ctx), auth.Read, commit.Offsets, topicOfOffset, func(offsets []group.Offset) ([]error, error) {
+		commit.Offsets = offsets
+		return b.commitInTransaction(ctx, claim, commit)
+	})
+}
+
+func (b *Broker) commitInTransaction(ctx context.Context, claim txn.Claim, commit group.Commit) ([]error, error) {
 	shard, err := b.groups.Locate(commit.Group)
 	if err != nil {
 		return nil, err

@@ -183,9 +183,12 @@ func (c *Client) commitOffsets(ctx context.Context, at *cluster.Coordinator, off
 // refusalOf returns why a checkpoint of a topic that still exists was not stored. A coordinator that does not know
 // a topic may only be behind, so it is the client's view that says whether the topic is gone.
 func (c *Client) refusalOf(checkpoints []Checkpoint, answer *sluicev1.CommitOffsetsResponse) error {
-	topics, results := c.cluster.View().Topics, answer.GetResults()
+	view, results := c.cluster.View(), answer.GetResults()
 	for i, result := range results[:min(len(results), len(checkpoints))] {
-		t, err := topics[checkpoints[i].Topic], cluster.ItemError(result.GetError())
+		t, err := view.Topics[checkpoints[i].Topic], cluster.ItemError(result.GetError())
+		if err != nil && t != nil {
+			err = view.Explain(t, err)
+		}
 		deleted := errors.Is(err, errcode.UnknownTopicID) && (t == nil || TopicID(t.ID) != checkpoints[i].TopicID)
 		if err != nil && !deleted {
 			return err

@@ -93,12 +93,15 @@ func (t *Transaction) decide(cause error) (*sluicev1.ProducerIdentity, *Transact
 			return next, nil
 		}
 		// An earlier try may have been taken, and only its answer lost.
-		doubt = tries > 1 || tries == 1 && !displaced(err) && !lapsed(err)
-		if cause = err; !lapsed(err) {
+		doubt = tries > 1 || tries == 1 && !displaced(err) && !lapsed(err) && !forbidden(err)
+		if cause = err; !lapsed(err) && (doubt || !forbidden(err)) {
 			return nil, &TransactionError{TransactionalID: p.id, Remedy: RemedyClose, MaybeCommitted: doubt, Err: err}
 		}
 	}
 	next, _, err := t.tell(false)
+	if forbidden(err) && !doubt && !errors.Is(cause, ErrClosed) {
+		return nil, p.failure(RemedyRetry, err) // only this producer could commit it, and Begin aborts it first
+	}
 	if err != nil {
 		return nil, &TransactionError{TransactionalID: p.id, Remedy: RemedyClose, MaybeCommitted: doubt, Err: err}
 	}
@@ -132,6 +135,9 @@ func (t *Transaction) finish(next *sluicev1.ProducerIdentity, result *Transactio
 	if t.finished, t.result = true, result; next != nil {
 		p.identity = next
 	} else {
+		if p.stopped == nil && result.Remedy == RemedyRetry {
+			p.unaborted = t.identity
+		}
 		p.identity, p.stopped = nil, cmp.Or(p.stopped, result.Err)
 	}
 	if t.next != nil {
@@ -140,4 +146,33 @@ func (t *Transaction) finish(next *sluicev1.ProducerIdentity, result *Transactio
 	t.next, t.offsets = nil, nil
 	t.cancel()
 	close(t.done)
+}
+
+// abortLate aborts the transaction whose abort was refused, if there is one, so that the producer works again once
+// it has the right to its id back.
+func (p *TransactionalProducer) abortLate(ctx context.Context) error {
+	p.mu.Lock()
+	identity, last := p.unaborted, p.newest
+	p.mu.Unlock()
+	if identity == nil || !closes(ctx, last.done) {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, p.patience)
+	defer cancel()
+	request := &sluicev1.EndTransactionRequest{TransactionalId: p.id, Producer: identity, AwaitMarkers: true}
+	answer, err := cluster.AtCoordinator(ctx, p.coordinator, func(ctx context.Context, conn *cluster.Conn) (*sluicev1.EndTransactionResponse, error) {
+		return conn.Transactions.EndTransaction(ctx, request)
+	})
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	switch {
+	case p.unaborted != identity: // another Begin was quicker, or the producer is closed
+	case err == nil:
+		p.unaborted, p.stopped, p.identity = nil, nil, answer.GetNext()
+	case displaced(err):
+		p.unaborted, p.stopped = nil, err
+	default:
+		return p.failure(RemedyRetry, err)
+	}
+	return nil
 }

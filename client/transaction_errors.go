@@ -87,6 +87,9 @@ func displaced(err error) bool {
 	return errors.Is(err, errcode.ProducerFenced) || errors.Is(err, errcode.InvalidProducerIDMapping)
 }
 
+// forbidden reports whether err says that the client lacks the right to the transactional id.
+func forbidden(err error) bool { return errors.Is(err, errcode.TransactionalIDAuthorizationFailed) }
+
 // lapsed reports whether err says that the cluster will not commit the transaction, as after its time-out.
 func lapsed(err error) bool {
 	return errors.Is(err, errcode.TransactionAbortable) || errors.Is(err, errcode.InvalidProducerEpoch) ||

@@ -32,6 +32,8 @@ type TransactionalProducer struct {
 	identity *sluicev1.ProducerIdentity // of the oldest undecided transaction, or else of the next; nil once lost
 	newest   *Transaction               // nil before the first
 	stopped  error                      // why no transaction can begin
+	// unaborted is the identity of a transaction that the producer had no right to abort. It is stopped until it has.
+	unaborted *sluicev1.ProducerIdentity
 
 	// The group of the latest offsets. Only the transaction that is being decided uses these.
 	group            string
@@ -111,6 +113,9 @@ func (p *TransactionalProducer) takeOver(ctx context.Context, timeout time.Durat
 // been decided, so goroutines that share a producer take turns.
 func (p *TransactionalProducer) Begin(ctx context.Context) (*Transaction, error) {
 	for {
+		if err := p.abortLate(ctx); err != nil {
+			return nil, err
+		}
 		p.mu.Lock()
 		last := p.newest
 		if p.stopped != nil || last == nil || last.finished {
@@ -204,7 +209,7 @@ func (t *Transaction) abortAfter(ctx context.Context, err error) error {
 func (p *TransactionalProducer) Close(ctx context.Context) error {
 	defer p.outlet.client.disown(p)
 	p.mu.Lock()
-	p.stopped = cmp.Or(p.stopped, fmt.Errorf("the producer is %w", ErrClosed))
+	p.stopped, p.unaborted = cmp.Or(p.stopped, fmt.Errorf("the producer is %w", ErrClosed)), nil
 	last := p.newest
 	if last != nil && !last.ending {
 		last.giveUp(p.stopped)

@@ -106,3 +106,12 @@ func (r *Replica) notifyWatches() {
 		w.mark(r.tp)
 	}
 }
+
+// WakeWatches tells every watch that all its partitions are worth reading again.
+func (s *Set) WakeWatches() {
+	for r := range s.Replicas() {
+		r.mu.Lock()
+		r.notifyWatches()
+		r.mu.Unlock()
+	}
+}

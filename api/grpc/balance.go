@@ -18,7 +18,7 @@ func (s *balanceService) Rebalance(ctx context.Context, request *sluicev1.Rebala
 	if err != nil {
 		return nil, err
 	}
-	return &sluicev1.RebalanceResponse{Plan: s.planMessage(plan), Version: s.version()}, nil
+	return &sluicev1.RebalanceResponse{Plan: s.planMessage(ctx, plan), Version: s.version()}, nil
 }
 
 func (s *balanceService) RestoreLeaders(ctx context.Context, request *sluicev1.RestoreLeadersRequest) (*sluicev1.RestoreLeadersResponse, error) {
@@ -36,7 +36,7 @@ func (s *balanceService) DecommissionBroker(ctx context.Context, request *sluice
 	if err != nil {
 		return nil, err
 	}
-	return &sluicev1.DecommissionBrokerResponse{Plan: s.planMessage(plan), Version: s.version()}, nil
+	return &sluicev1.DecommissionBrokerResponse{Plan: s.planMessage(ctx, plan), Version: s.version()}, nil
 }
 
 func (s *balanceService) RecommissionBroker(ctx context.Context, request *sluicev1.RecommissionBrokerRequest) (*sluicev1.RecommissionBrokerResponse, error) {
@@ -44,13 +44,13 @@ func (s *balanceService) RecommissionBroker(ctx context.Context, request *sluice
 	if err != nil {
 		return nil, err
 	}
-	return &sluicev1.RecommissionBrokerResponse{Cancelled: s.moveMessages(cancelled), Version: s.version()}, nil
+	return &sluicev1.RecommissionBrokerResponse{Cancelled: s.moveMessages(ctx, cancelled), Version: s.version()}, nil
 }
 
 func (s *balanceService) SetReplicaCount(ctx context.Context, request *sluicev1.SetReplicaCountRequest) (*sluicev1.SetReplicaCountResponse, error) {
-	topic, err := findTopic(s.broker.Image(), request.GetTopic())
+	topic, err := viewOf(ctx, s.broker).TopicToPlace(request.GetTopic())
 	if err != nil {
-		return nil, err
+		return nil, explainMissing(request.GetTopic(), err)
 	}
 	replicas := int(request.GetReplicas())
 	plan, err := s.broker.SetReplicaCount(ctx, topic.ID, replicas, request.GetDryRun())
@@ -58,15 +58,15 @@ func (s *balanceService) SetReplicaCount(ctx context.Context, request *sluicev1.
 		return nil, err
 	}
 	return &sluicev1.SetReplicaCountResponse{
-		Plan: s.planMessage(plan), Version: s.version(),
+		Plan: s.planMessage(ctx, plan), Version: s.version(),
 		MinInsyncReplicasBefore: int32(topic.Partitions[0].MinISR), MinInsyncReplicasAfter: int32(topic.Config.MinISR(replicas)),
 	}, nil
 }
 
-func (s *balanceService) version() uint64 { return uint64(s.broker.Image().Version()) }
+func (s *balanceService) version() uint64 { return uint64(s.broker.Version()) }
 
-func (s *balanceService) planMessage(plan broker.Plan) *sluicev1.Plan {
-	message := &sluicev1.Plan{Moves: s.moveMessages(plan.Moves)}
+func (s *balanceService) planMessage(ctx context.Context, plan broker.Plan) *sluicev1.Plan {
+	message := &sluicev1.Plan{Moves: s.moveMessages(ctx, plan.Moves)}
 	for _, b := range plan.Brokers {
 		message.Brokers = append(message.Brokers, &sluicev1.BrokerShift{
 			Broker:         int32(b.Node),
@@ -77,11 +77,11 @@ func (s *balanceService) planMessage(plan broker.Plan) *sluicev1.Plan {
 	return message
 }
 
-// moveMessages leaves out the moves of topics that have been deleted since.
-func (s *balanceService) moveMessages(moves []broker.PlannedMove) (messages []*sluicev1.Move) {
-	image := s.broker.Image()
+// moveMessages leaves out the moves of topics that have been deleted since, or that the caller may not see.
+func (s *balanceService) moveMessages(ctx context.Context, moves []broker.PlannedMove) (messages []*sluicev1.Move) {
+	view := viewOf(ctx, s.broker)
 	for _, move := range moves {
-		if topic := image.TopicByID(move.Partition.Topic); topic != nil {
+		if topic, _ := view.Partition(move.Partition); topic != nil {
 			messages = append(messages, &sluicev1.Move{
 				Topic: topic.Name, Partition: int32(move.Partition.Partition), FromReplicas: convert[int32](move.From), ToReplicas: convert[int32](move.To),
 			})

@@ -11,7 +11,11 @@ import (
 )
 
 func (s *adminService) ElectLeader(ctx context.Context, request *sluicev1.ElectLeaderRequest) (*sluicev1.ElectLeaderResponse, error) {
-	tp, err := s.partition(request.GetTopic(), request.GetPartition())
+	topic, err := viewOf(ctx, s.broker).TopicToPlace(request.GetTopic())
+	if err != nil {
+		return nil, explainMissing(request.GetTopic(), err)
+	}
+	tp, err := partitionIn(topic, request.GetPartition())
 	if err != nil {
 		return nil, err
 	}
@@ -23,20 +27,22 @@ func (s *adminService) ElectLeader(ctx context.Context, request *sluicev1.ElectL
 }
 
 func (s *adminService) ClusterStatus(ctx context.Context, _ *sluicev1.ClusterStatusRequest) (*sluicev1.ClusterStatusResponse, error) {
-	status := s.broker.Status(ctx)
-	image := status.Image
+	status, err := s.broker.Status(ctx)
+	if err != nil {
+		return nil, err
+	}
 	response := &sluicev1.ClusterStatusResponse{
-		ClusterId:        image.Cluster().String(),
-		Version:          uint64(image.Version()),
+		ClusterId:        status.View.Cluster().String(),
+		Version:          uint64(status.View.Version()),
 		AnsweredBy:       int32(s.broker.ID()),
 		ActiveController: int32(status.Active),
 		ControllerError:  wire.NewError(status.Err),
 		Partitions:       new(sluicev1.PartitionCounts),
 		RemovedBrokers:   convert[int32](status.Removed),
-		RecoveryHold:     image.ClusterConfig().Hold,
+		RecoveryHold:     status.View.ClusterConfig().Hold,
 	}
 	leaders, replicas := make(map[id.Node]int32), make(map[id.Node]int32)
-	for topic := range image.Topics() {
+	for topic := range status.View.Topics() {
 		response.Topics++
 		for _, p := range topic.Partitions {
 			count(response.GetPartitions(), p)

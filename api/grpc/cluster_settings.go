@@ -17,9 +17,13 @@ type clusterService struct {
 	broker *broker.Broker
 }
 
-func (s *clusterService) DescribeClusterSettings(context.Context, *sluicev1.DescribeClusterSettingsRequest) (*sluicev1.DescribeClusterSettingsResponse, error) {
+func (s *clusterService) DescribeClusterSettings(ctx context.Context, _ *sluicev1.DescribeClusterSettingsRequest) (*sluicev1.DescribeClusterSettingsResponse, error) {
+	settings, err := s.broker.ClusterSettings(ctx)
+	if err != nil {
+		return nil, err
+	}
 	response := new(sluicev1.DescribeClusterSettingsResponse)
-	for _, setting := range s.broker.ClusterSettings() {
+	for _, setting := range settings {
 		response.Settings = append(response.Settings, settingMessage(setting))
 	}
 	return response, nil
@@ -35,7 +39,7 @@ func (s *clusterService) AlterCluster(ctx context.Context, request *sluicev1.Alt
 		return nil, err
 	}
 	response := &sluicev1.AlterClusterResponse{
-		Version: uint64(s.broker.Image().Version()), KeepingLess: topicSet(effects.KeepingLess), UnderMinIsr: topicSet(effects.UnderMinISR),
+		Version: uint64(s.broker.Version()), KeepingLess: topicSet(effects.KeepingLess), UnderMinIsr: topicSet(effects.UnderMinISR),
 	}
 	for _, c := range effects.Changes {
 		response.Changes = append(response.Changes, &sluicev1.ChangedSetting{
@@ -50,7 +54,10 @@ func topicSet(names []string) *sluicev1.TopicSet {
 }
 
 func (s *clusterService) ClusterVersion(ctx context.Context, _ *sluicev1.ClusterVersionRequest) (*sluicev1.ClusterVersionResponse, error) {
-	releases := s.broker.Releases(ctx)
+	releases, err := s.broker.Releases(ctx)
+	if err != nil {
+		return nil, err
+	}
 	return &sluicev1.ClusterVersionResponse{
 		MetadataVersion: uint32(releases.Level), ControllerError: wire.NewError(releases.Err),
 		Controllers: releaseMessages(releases.Controllers), Brokers: releaseMessages(releases.Brokers),
@@ -74,6 +81,6 @@ func (s *clusterService) UpgradeCluster(ctx context.Context, request *sluicev1.U
 		return nil, err
 	}
 	return &sluicev1.UpgradeClusterResponse{
-		Version: uint64(s.broker.Image().Version()), PreviousMetadataVersion: uint32(was), MetadataVersion: uint32(is),
+		Version: uint64(s.broker.Version()), PreviousMetadataVersion: uint32(was), MetadataVersion: uint32(is),
 	}, nil
 }

@@ -3,6 +3,7 @@ package grpcapi
 import (
 	"slices"
 
+	"github.com/sluicemq/sluice/auth"
 	"github.com/sluicemq/sluice/broker"
 	"github.com/sluicemq/sluice/errcode"
 	"github.com/sluicemq/sluice/internal/id"
@@ -44,6 +45,7 @@ type cursor struct {
 // cursors is the state of one Fetch stream. One goroutine uses it.
 type cursors struct {
 	broker      *broker.Broker
+	caller      *auth.Caller
 	reach       metadata.Reach
 	watch       *broker.Watch
 	byID        map[uint64]*cursor
@@ -53,9 +55,10 @@ type cursors struct {
 	changed []id.TopicPartition
 }
 
-func newCursors(b *broker.Broker, reach metadata.Reach) *cursors {
+func newCursors(b *broker.Broker, caller *auth.Caller, reach metadata.Reach) *cursors {
 	return &cursors{
 		broker:      b,
+		caller:      caller,
 		reach:       reach,
 		watch:       b.NewWatch(),
 		byID:        make(map[uint64]*cursor),
@@ -164,7 +167,7 @@ func (cs *cursors) fill(response *wire.FetchResponse) {
 		news, err := cs.read(c, result)
 		switch {
 		case err != nil:
-			result.Error = partitionError(cs.broker.Image(), cs.reach, c.partition, err)
+			result.Error = partitionError(cs.broker.View(cs.caller), cs.reach, c.partition, err)
 			cs.remove(c)
 		case !news:
 			response.Results = response.Results[:len(response.Results)-1]
@@ -185,6 +188,7 @@ func (cs *cursors) read(c *cursor, result *wire.FetchResult) (news bool, err err
 		}
 	}
 	read, err := cs.broker.Read(broker.Read{
+		Caller:      cs.caller,
 		Partition:   c.partition,
 		LeaderEpoch: c.epoch,
 		Offset:      c.offset,
@@ -218,7 +222,7 @@ func (cs *cursors) epochAtOpen(c *cursor) (record.LeaderEpoch, error) {
 	if c.epoch != record.NoLeaderEpoch {
 		return c.epoch, nil
 	}
-	topic, err := findTopicByID(cs.broker.Image(), c.partition.Topic)
+	topic, err := cs.broker.View(cs.caller).TopicByID(auth.Read, c.partition.Topic)
 	if err != nil {
 		return record.NoLeaderEpoch, err
 	}
@@ -235,7 +239,7 @@ func (cs *cursors) findTruncation(c *cursor) (*sluicev1.Truncation, error) {
 	if c.lastRead == record.NoLeaderEpoch {
 		return nil, nil
 	}
-	found, end, err := cs.broker.EndOfEpoch(c.partition, c.epoch, c.lastRead)
+	found, end, err := cs.broker.EndOfEpoch(cs.caller, c.partition, c.epoch, c.lastRead)
 	if err != nil || found == c.lastRead && end >= c.offset {
 		return nil, err
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 
+	"github.com/sluicemq/sluice/auth"
 	"github.com/sluicemq/sluice/internal/wire"
 	sluicev1 "github.com/sluicemq/sluice/proto/sluice/v1"
 )
@@ -19,7 +20,7 @@ func (s *logService) Fetch(stream sluicev1.LogService_FetchServer) error {
 		ended <- s.contain(sluicev1.LogService_Fetch_FullMethodName, func() error { return receiveFetches(ctx, stream, requests) })
 	})
 
-	cursors := newCursors(s.broker, reachOf(ctx, s.broker))
+	cursors := newCursors(s.broker, auth.CallerOf(ctx), reachOf(ctx, s.broker))
 	defer cursors.close()
 	var response wire.FetchResponse
 	defer response.Release()

@@ -36,8 +36,11 @@ func (s *groupService) Join(stream sluicev1.GroupService_JoinServer) error {
 	s.workers.Go(func() {
 		box.End(s.contain(sluicev1.GroupService_Join_FullMethodName, func() error { return s.hearMember(stream, box, unnamed) }))
 	})
-	for {
+	for rights := s.broker.RightsChanged(); ; {
 		select {
+		case <-rights:
+			rights = s.broker.RightsChanged()
+			s.checkMember(stream.Context(), box)
 		case <-box.wake:
 		case <-stream.Context().Done():
 			return stream.Context().Err()
@@ -56,6 +59,16 @@ func (s *groupService) Join(stream sluicev1.GroupService_JoinServer) error {
 	}
 }
 
+// checkMember ends the stream of a member that has lost a right. Its partitions move when its session has run out, by
+// when it has stopped using them.
+func (s *groupService) checkMember(ctx context.Context, box *mailbox) {
+	if name, topics := box.interest(); name != "" {
+		if err := s.groups.CheckMember(ctx, name, topics); err != nil {
+			box.End(err)
+		}
+	}
+}
+
 // hearMember passes a member's messages to its coordinator, and returns why there are no more.
 func (s *groupService) hearMember(stream sluicev1.GroupService_JoinServer, box *mailbox, unnamed *time.Timer) error {
 	request, err := stream.Recv()
@@ -66,6 +79,7 @@ func (s *groupService) hearMember(stream sluicev1.GroupService_JoinServer, box *
 		return errcode.New(errcode.InvalidRequest, "a stream begins with an Enrol")
 	}
 	enrolment := enrolmentOf(stream.Context(), request.GetEnrol(), box)
+	box.noteInterest(enrolment.Group, enrolment.Subscription.Topics)
 	// A caller that goes must show as a failed Recv, and not as a failed operation. The broker bounds each wait.
 	ctx := context.WithoutCancel(stream.Context())
 	for err = s.groups.Enrol(ctx, enrolment); err == nil; err = s.passOn(ctx, enrolment.Session, box, request) {
@@ -82,6 +96,7 @@ func (s *groupService) hearMember(stream sluicev1.GroupService_JoinServer, box *
 func (s *groupService) passOn(ctx context.Context, session group.Session, box *mailbox, request *sluicev1.JoinRequest) error {
 	switch m := request.GetMessage().(type) {
 	case *sluicev1.JoinRequest_Subscription:
+		box.noteInterest(session.Group, m.Subscription.GetTopics())
 		return s.groups.Subscribe(ctx, session, subscriptionOf(m.Subscription))
 	case *sluicev1.JoinRequest_Acknowledge:
 		return s.groups.Acknowledge(ctx, session, m.Acknowledge.GetSerial())
@@ -131,6 +146,9 @@ type mailbox struct {
 	assignment *sluicev1.Assignment
 	reply      *sluicev1.HeartbeatReply
 	end        error
+	// What the member needs rights to.
+	group  string
+	topics []string
 }
 
 func (b *mailbox) put(change func()) {
@@ -154,6 +172,18 @@ func (b *mailbox) Assign(a group.Assignment) {
 }
 
 func (b *mailbox) End(reason error) { b.put(func() { b.end = reason }) }
+
+func (b *mailbox) noteInterest(name string, topics []string) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.group, b.topics = name, topics
+}
+
+func (b *mailbox) interest() (name string, topics []string) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.group, b.topics
+}
 
 func (b *mailbox) ended() bool {
 	b.mu.Lock()

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/sluicemq/sluice/auth"
+	"github.com/sluicemq/sluice/broker"
 	"github.com/sluicemq/sluice/errcode"
 	"github.com/sluicemq/sluice/internal/id"
 	"github.com/sluicemq/sluice/internal/wire"
@@ -23,27 +25,27 @@ const (
 func (s *logService) Metadata(ctx context.Context, request *sluicev1.MetadataRequest) (*sluicev1.MetadataResponse, error) {
 	refused := s.autoCreate(ctx, request)
 	wait := min(time.Duration(request.GetMaxWaitMs())*time.Millisecond, maxMetadataWait)
-	image := s.imageAfter(ctx, id.ImageVersion(request.GetNewerThan()), wait)
+	view := s.viewAfter(ctx, id.ImageVersion(request.GetNewerThan()), wait)
 
 	response := &sluicev1.MetadataResponse{
-		ClusterId:  image.Cluster().String(),
-		Version:    uint64(image.Version()),
+		ClusterId:  view.Cluster().String(),
+		Version:    uint64(view.Version()),
 		AnsweredBy: int32(s.broker.ID()),
 	}
 	reach := reachOf(ctx, s.broker)
-	for _, b := range image.Brokers() {
+	for _, b := range view.Brokers() {
 		if reach.GRPCAddress(b) != "" {
 			response.Brokers = append(response.Brokers, brokerMessage(b, reach))
 		}
 	}
 	if request.GetAllTopics() {
-		for _, topic := range topicsByName(image) {
+		for _, topic := range topicsByName(view) {
 			response.Topics = append(response.Topics, topicMessage(topic))
 		}
 		return response, nil
 	}
 	var err error
-	response.Topics, err = askedTopics(image, request, refused)
+	response.Topics, err = askedTopics(view, request, refused)
 	return response, err
 }
 
@@ -54,25 +56,25 @@ func (s *logService) autoCreate(ctx context.Context, request *sluicev1.MetadataR
 	}
 	refused := make(map[string]error)
 	for _, name := range request.GetTopics() {
-		if _, err := findTopic(s.broker.Image(), name); errors.Is(err, errcode.UnknownTopicOrPartition) {
+		if _, err := findTopic(viewOf(ctx, s.broker), auth.Describe, name); errors.Is(err, errcode.UnknownTopicOrPartition) {
 			_, refused[name] = s.broker.AutoCreate(ctx, name)
 		}
 	}
 	return refused
 }
 
-// imageAfter returns the first image that is newer than seen, or the present one when the wait is over.
-func (s *logService) imageAfter(ctx context.Context, seen id.ImageVersion, wait time.Duration) *metadata.Image {
+// viewAfter returns the first image that is newer than seen, or the present one when the wait is over.
+func (s *logService) viewAfter(ctx context.Context, seen id.ImageVersion, wait time.Duration) broker.View {
 	if wait <= 0 {
-		return s.broker.Image()
+		return viewOf(ctx, s.broker)
 	}
 	ctx, cancel := context.WithTimeout(ctx, wait)
 	defer cancel()
 	for {
 		changed := s.broker.ImageChanged()
-		image := s.broker.Image()
-		if image.Version() > seen || ctx.Err() != nil {
-			return image
+		view := viewOf(ctx, s.broker)
+		if view.Version() > seen || ctx.Err() != nil {
+			return view
 		}
 		select {
 		case <-changed:
@@ -83,7 +85,7 @@ func (s *logService) imageAfter(ctx context.Context, seen id.ImageVersion, wait 
 	}
 }
 
-func askedTopics(image *metadata.Image, request *sluicev1.MetadataRequest, refused map[string]error) ([]*sluicev1.Topic, error) {
+func askedTopics(view broker.View, request *sluicev1.MetadataRequest, refused map[string]error) ([]*sluicev1.Topic, error) {
 	var topics []*sluicev1.Topic
 	described := 0
 	add := func(topic *metadata.Topic) {
@@ -92,14 +94,15 @@ func askedTopics(image *metadata.Image, request *sluicev1.MetadataRequest, refus
 		}
 	}
 	for _, name := range request.GetTopics() {
-		if topic, err := findTopic(image, name); err != nil {
+		if topic, err := view.TopicToRoute(name); err != nil {
+			err = explainMissing(name, err)
 			topics = append(topics, &sluicev1.Topic{Name: name, Error: wire.NewError(cmp.Or(refused[name], err))})
 		} else {
 			add(topic)
 		}
 	}
 	for _, topicID := range request.GetTopicIds() {
-		if topic, err := findTopicByID(image, id.FromBytes[id.Topic](topicID)); err != nil {
+		if topic, err := view.TopicByID(auth.Describe, id.FromBytes[id.Topic](topicID)); err != nil {
 			topics = append(topics, &sluicev1.Topic{Id: topicID, Error: wire.NewError(err)})
 		} else {
 			add(topic)
@@ -112,8 +115,8 @@ func askedTopics(image *metadata.Image, request *sluicev1.MetadataRequest, refus
 	return topics, nil
 }
 
-func topicsByName(image *metadata.Image) []*metadata.Topic {
-	return slices.SortedFunc(image.Topics(), func(a, b *metadata.Topic) int { return cmp.Compare(a.Name, b.Name) })
+func topicsByName(view broker.View) []*metadata.Topic {
+	return slices.SortedFunc(view.Topics(), func(a, b *metadata.Topic) int { return cmp.Compare(a.Name, b.Name) })
 }
 
 var brokerStates = map[metadata.BrokerState]sluicev1.BrokerState{

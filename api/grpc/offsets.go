@@ -3,6 +3,7 @@ package grpcapi
 import (
 	"context"
 
+	"github.com/sluicemq/sluice/auth"
 	"github.com/sluicemq/sluice/broker"
 	"github.com/sluicemq/sluice/errcode"
 	"github.com/sluicemq/sluice/internal/id"
@@ -30,8 +31,8 @@ func (s *logService) ListOffsets(ctx context.Context, request *sluicev1.ListOffs
 			return nil, err
 		}
 		tp := partitionOf(query.GetTopicId(), query.GetPartition())
-		if found, err := s.offset(tp, query); err != nil {
-			results[i] = &sluicev1.OffsetResult{Error: partitionError(s.broker.Image(), reachOf(ctx, s.broker), tp, err)}
+		if found, err := s.offset(auth.CallerOf(ctx), tp, query); err != nil {
+			results[i] = &sluicev1.OffsetResult{Error: partitionError(viewOf(ctx, s.broker), reachOf(ctx, s.broker), tp, err)}
 		} else {
 			results[i] = &sluicev1.OffsetResult{
 				Offset: int64(found.Offset), TimestampMs: int64(found.Timestamp), LeaderEpoch: int32(found.LeaderEpoch),
@@ -41,7 +42,7 @@ func (s *logService) ListOffsets(ctx context.Context, request *sluicev1.ListOffs
 	return &sluicev1.ListOffsetsResponse{Results: results}, nil
 }
 
-func (s *logService) offset(tp id.TopicPartition, query *sluicev1.OffsetQuery) (broker.OffsetResult, error) {
+func (s *logService) offset(caller *auth.Caller, tp id.TopicPartition, query *sluicev1.OffsetQuery) (broker.OffsetResult, error) {
 	kind, ok := offsetKinds[query.GetKind()]
 	if !ok {
 		return broker.OffsetResult{}, errcode.New(errcode.InvalidRequest,
@@ -51,6 +52,6 @@ func (s *logService) offset(tp id.TopicPartition, query *sluicev1.OffsetQuery) (
 	if err != nil {
 		return broker.OffsetResult{}, err
 	}
-	return s.broker.Offset(tp, epochOf(query.LeaderEpoch),
+	return s.broker.Offset(caller, tp, epochOf(query.LeaderEpoch),
 		broker.OffsetQuery{Kind: kind, Time: record.Timestamp(query.GetTimestampMs()), Isolation: isolation})
 }

@@ -1,6 +1,12 @@
 package grpcapi
 
 import (
+	"cmp"
+	"context"
+	"errors"
+
+	"github.com/sluicemq/sluice/auth"
+	"github.com/sluicemq/sluice/broker"
 	"github.com/sluicemq/sluice/errcode"
 	"github.com/sluicemq/sluice/internal/id"
 	"github.com/sluicemq/sluice/internal/wire"
@@ -20,21 +26,20 @@ func epochOf(optional *int32) record.LeaderEpoch {
 	return record.LeaderEpoch(*optional)
 }
 
-func findTopic(image *metadata.Image, name string) (*metadata.Topic, error) {
-	if topic := image.Topic(name); topic != nil {
-		return topic, nil
-	}
-	if err := metadata.CheckTopicName(name); err != nil {
-		return nil, err
-	}
-	return nil, errcode.New(errcode.UnknownTopicOrPartition, "there is no topic %q", name)
+// viewOf returns the metadata as the caller of a call may see it.
+func viewOf(ctx context.Context, b *broker.Broker) broker.View { return b.View(auth.CallerOf(ctx)) }
+
+// findTopic says of a name that no topic can have what is wrong with it.
+func findTopic(view broker.View, op auth.Operation, name string) (*metadata.Topic, error) {
+	topic, err := view.Topic(op, name)
+	return topic, explainMissing(name, err)
 }
 
-func findTopicByID(image *metadata.Image, topicID id.Topic) (*metadata.Topic, error) {
-	if topic := image.TopicByID(topicID); topic != nil {
-		return topic, nil
+func explainMissing(name string, err error) error {
+	if errors.Is(err, errcode.UnknownTopicOrPartition) {
+		return cmp.Or(metadata.CheckTopicName(name), err)
 	}
-	return nil, errcode.New(errcode.UnknownTopicID, "there is no topic with id %s", topicID)
+	return err
 }
 
 func findPartition(topic *metadata.Topic, partition id.Partition) (*metadata.Partition, error) {
@@ -46,13 +51,13 @@ func findPartition(topic *metadata.Topic, partition id.Partition) (*metadata.Par
 }
 
 // partitionError returns err, which is about tp, with a hint if it means that the leader is elsewhere.
-func partitionError(image *metadata.Image, reach metadata.Reach, tp id.TopicPartition, err error) *sluicev1.Error {
+func partitionError(view broker.View, reach metadata.Reach, tp id.TopicPartition, err error) *sluicev1.Error {
 	e := wire.NewError(err)
 	if code := errcode.Of(err); code != errcode.NotLeaderOrFollower && code != errcode.FencedLeaderEpoch && code != errcode.LeaderEpochEnded {
 		return e
 	}
-	if _, p := image.Partition(tp); p != nil {
-		if leader := image.Broker(p.Leader); leader != nil && reach.GRPCAddress(leader) != "" {
+	if _, p := view.Partition(tp); p != nil {
+		if leader := view.Broker(p.Leader); leader != nil && reach.GRPCAddress(leader) != "" {
 			e.Leader = &sluicev1.LeaderHint{Broker: int32(leader.ID), LeaderEpoch: int32(p.LeaderEpoch), Address: reach.GRPCAddress(leader)}
 		}
 	}

@@ -9,6 +9,7 @@ import (
 
 	"google.golang.org/grpc"
 
+	"github.com/sluicemq/sluice/auth"
 	"github.com/sluicemq/sluice/broker"
 	"github.com/sluicemq/sluice/coordinator/txn"
 	"github.com/sluicemq/sluice/errcode"
@@ -43,6 +44,7 @@ func (s *logService) NewProducerID(ctx context.Context, _ *sluicev1.NewProducerI
 // handler's own sends the results, in the order in which the broker finishes them.
 type produceStream struct {
 	broker *broker.Broker
+	caller *auth.Caller
 	reach  metadata.Reach
 	stream grpc.ServerStream
 	// abandoned is closed when the caller has gone.
@@ -75,7 +77,7 @@ var writes sync.Pool
 
 func (s *logService) Produce(stream sluicev1.LogService_ProduceServer) error {
 	p := &produceStream{
-		broker: s.broker, reach: reachOf(stream.Context(), s.broker), stream: stream,
+		broker: s.broker, caller: auth.CallerOf(stream.Context()), reach: reachOf(stream.Context(), s.broker), stream: stream,
 		abandoned: callerGone(stream.Context()), wake: make(chan struct{}, 1),
 	}
 	p.room.L = &p.mu
@@ -125,7 +127,7 @@ func (p *produceStream) submit(request *wire.ProduceRequest) error {
 		w.result.RequestId, w.result.Index = request.ID, int32(i)
 		w.only[0] = broker.Write{Partition: b.Partition, Batch: b.Batch.Data}
 		w.produce = broker.Produce{
-			Acks: acks, Timeout: timeout, TransactionalID: request.TransactionalID, Protocol: txn.Bumping,
+			Caller: p.caller, Acks: acks, Timeout: timeout, TransactionalID: request.TransactionalID, Protocol: txn.Bumping,
 			Owner: b.Batch.Owner, Writes: w.only[:], Done: w.done,
 		}
 		p.broker.Produce(&w.produce)
@@ -208,7 +210,7 @@ func (p *produceStream) send() error {
 
 func (p *produceStream) resultOf(w *write) *sluicev1.ProduceResult {
 	if outcome := &w.only[0]; outcome.Err != nil {
-		w.result.Error = partitionError(p.broker.Image(), p.reach, outcome.Partition, outcome.Err)
+		w.result.Error = partitionError(p.broker.View(p.caller), p.reach, outcome.Partition, outcome.Err)
 	} else {
 		w.result.BaseOffset = int64(outcome.Offset)
 		w.result.StartOffset = int64(outcome.LogStart)

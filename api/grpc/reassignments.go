@@ -23,7 +23,7 @@ func (s *reassignmentService) Reassign(ctx context.Context, request *sluicev1.Re
 		named[i] = broker.NamedReassignment{Topic: r.GetTopic(), Partition: id.Partition(r.GetPartition()), Replicas: convert[id.Node](r.GetReplicas())}
 	}
 	results, err := s.reassign(ctx, named, request.GetDryRun())
-	return &sluicev1.ReassignResponse{Results: results, Version: uint64(s.broker.Image().Version())}, err
+	return &sluicev1.ReassignResponse{Results: results, Version: uint64(s.broker.Version())}, err
 }
 
 func (s *reassignmentService) CancelReassignments(
@@ -34,7 +34,7 @@ func (s *reassignmentService) CancelReassignments(
 		named[i] = broker.NamedReassignment{Topic: p.GetTopic(), Partition: id.Partition(p.GetPartition())}
 	}
 	results, err := s.reassign(ctx, named, request.GetDryRun())
-	return &sluicev1.CancelReassignmentsResponse{Results: results, Version: uint64(s.broker.Image().Version())}, err
+	return &sluicev1.CancelReassignmentsResponse{Results: results, Version: uint64(s.broker.Version())}, err
 }
 
 func (s *reassignmentService) reassign(ctx context.Context, named []broker.NamedReassignment, dryRun bool) ([]*sluicev1.MoveResult, error) {
@@ -53,30 +53,33 @@ func (s *reassignmentService) reassign(ctx context.Context, named []broker.Named
 }
 
 func (s *reassignmentService) ListReassignments(
-	_ context.Context, request *sluicev1.ListReassignmentsRequest,
+	ctx context.Context, request *sluicev1.ListReassignmentsRequest,
 ) (*sluicev1.ListReassignmentsResponse, error) {
-	image := s.broker.Image()
-	response := &sluicev1.ListReassignmentsResponse{Version: uint64(image.Version())}
-	for _, topic := range topicsByName(image) {
+	view, err := s.broker.ClusterView(ctx)
+	if err != nil {
+		return nil, err
+	}
+	response := &sluicev1.ListReassignmentsResponse{Version: uint64(view.Version())}
+	for _, topic := range topicsByName(view) {
 		for i, p := range topic.Partitions {
 			if p.Move != nil && (!request.GetLedOnly() || p.Leader == s.broker.ID()) {
-				response.Moves = append(response.Moves, s.moveStatus(image, topic, id.Partition(i)))
+				response.Moves = append(response.Moves, s.moveStatus(ctx, view, topic, id.Partition(i)))
 			}
 		}
 	}
 	return response, nil
 }
 
-func (s *reassignmentService) moveStatus(image *metadata.Image, topic *metadata.Topic, number id.Partition) *sluicev1.MoveStatus {
+func (s *reassignmentService) moveStatus(ctx context.Context, view broker.View, topic *metadata.Topic, number id.Partition) *sluicev1.MoveStatus {
 	p := topic.Partitions[number]
 	var copies []broker.CopyProgress
 	if p.Leader == s.broker.ID() {
-		copies, _ = s.broker.MoveProgress(id.TopicPartition{Topic: topic.ID, Partition: number}) // it has just ceased to lead
+		copies, _ = s.broker.MoveProgress(ctx, id.TopicPartition{Topic: topic.ID, Partition: number}) // it has just ceased to lead
 	}
 	status := &sluicev1.MoveStatus{Move: moveMessage(topic.Name, number, p.Move), Leader: int32(p.Leader)}
 	for _, node := range p.Move.To {
 		target := &sluicev1.MoveTarget{Broker: int32(node), InSync: slices.Contains(p.ISR, node)}
-		if b := image.Broker(node); b != nil {
+		if b := view.Broker(node); b != nil {
 			target.State = brokerStates[b.State]
 		}
 		switch i := slices.IndexFunc(copies, func(c broker.CopyProgress) bool { return c.Node == node }); {

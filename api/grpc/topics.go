@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 
+	"github.com/sluicemq/sluice/auth"
 	"github.com/sluicemq/sluice/broker"
 	"github.com/sluicemq/sluice/errcode"
 	"github.com/sluicemq/sluice/internal/id"
@@ -19,7 +20,7 @@ type adminService struct {
 }
 
 // version is that of an image which has every change that the broker has confirmed.
-func (s *adminService) version() uint64 { return uint64(s.broker.Image().Version()) }
+func (s *adminService) version() uint64 { return uint64(s.broker.Version()) }
 
 func (s *adminService) CreateTopic(ctx context.Context, request *sluicev1.CreateTopicRequest) (*sluicev1.CreateTopicResponse, error) {
 	topic, err := s.broker.CreateTopic(ctx, broker.NewTopic{
@@ -45,9 +46,9 @@ func placementOf(placement []*sluicev1.Placement) [][]id.Node {
 	return nodes
 }
 
-func (s *adminService) ListTopics(context.Context, *sluicev1.ListTopicsRequest) (*sluicev1.ListTopicsResponse, error) {
+func (s *adminService) ListTopics(ctx context.Context, _ *sluicev1.ListTopicsRequest) (*sluicev1.ListTopicsResponse, error) {
 	response := new(sluicev1.ListTopicsResponse)
-	for _, topic := range topicsByName(s.broker.Image()) {
+	for _, topic := range topicsByName(viewOf(ctx, s.broker)) {
 		counts := new(sluicev1.PartitionCounts)
 		for _, p := range topic.Partitions {
 			count(counts, p)
@@ -66,14 +67,15 @@ var settingSources = map[metadata.Source]sluicev1.SettingSource{
 	metadata.SourceTopic:   sluicev1.SettingSource_SETTING_SOURCE_TOPIC,
 }
 
-func (s *adminService) DescribeTopic(_ context.Context, request *sluicev1.DescribeTopicRequest) (*sluicev1.DescribeTopicResponse, error) {
-	image := s.broker.Image()
-	topic, err := findTopic(image, request.GetTopic())
+func (s *adminService) DescribeTopic(ctx context.Context, request *sluicev1.DescribeTopicRequest) (*sluicev1.DescribeTopicResponse, error) {
+	view := viewOf(ctx, s.broker)
+	topic, err := findTopic(view, auth.Describe, request.GetTopic())
 	if err != nil {
 		return nil, err
 	}
 	response := &sluicev1.DescribeTopicResponse{Topic: topicMessage(topic)}
-	for _, setting := range image.DescribeSettings(topic) {
+	settings, _ := view.Settings(topic)
+	for _, setting := range settings {
 		response.Settings = append(response.Settings, settingMessage(setting))
 	}
 	return response, nil
@@ -103,7 +105,7 @@ func editsOf(messages []*sluicev1.SettingEdit) ([]broker.SettingEdit, error) {
 }
 
 func (s *adminService) AlterTopic(ctx context.Context, request *sluicev1.AlterTopicRequest) (*sluicev1.AlterTopicResponse, error) {
-	topic, err := findTopic(s.broker.Image(), request.GetTopic())
+	topic, err := findTopic(viewOf(ctx, s.broker), auth.AlterConfigs, request.GetTopic())
 	if err != nil {
 		return nil, err
 	}
@@ -119,7 +121,7 @@ func (s *adminService) AlterTopic(ctx context.Context, request *sluicev1.AlterTo
 }
 
 func (s *adminService) AddPartitions(ctx context.Context, request *sluicev1.AddPartitionsRequest) (*sluicev1.AddPartitionsResponse, error) {
-	topic, err := findTopic(s.broker.Image(), request.GetTopic())
+	topic, err := findTopic(viewOf(ctx, s.broker), auth.Alter, request.GetTopic())
 	if err != nil {
 		return nil, err
 	}
@@ -131,7 +133,7 @@ func (s *adminService) AddPartitions(ctx context.Context, request *sluicev1.AddP
 }
 
 func (s *adminService) DeleteTopic(ctx context.Context, request *sluicev1.DeleteTopicRequest) (*sluicev1.DeleteTopicResponse, error) {
-	topic, err := findTopic(s.broker.Image(), request.GetTopic())
+	topic, err := findTopic(viewOf(ctx, s.broker), auth.Delete, request.GetTopic())
 	if err != nil {
 		return nil, err
 	}
@@ -145,23 +147,23 @@ func (s *adminService) DeleteTopic(ctx context.Context, request *sluicev1.Delete
 }
 
 func (s *adminService) DeleteRecords(ctx context.Context, request *sluicev1.DeleteRecordsRequest) (*sluicev1.DeleteRecordsResponse, error) {
-	tp, err := s.partition(request.GetTopic(), request.GetPartition())
+	topic, err := findTopic(viewOf(ctx, s.broker), auth.Delete, request.GetTopic())
+	if err != nil {
+		return nil, err
+	}
+	tp, err := partitionIn(topic, request.GetPartition())
 	if err != nil {
 		return nil, err
 	}
 	start, err := s.broker.DeleteRecords(ctx, tp, record.Offset(request.GetBeforeOffset()))
 	if err != nil {
-		return nil, wire.Status(partitionError(s.broker.Image(), reachOf(ctx, s.broker), tp, err))
+		return nil, wire.Status(partitionError(viewOf(ctx, s.broker), reachOf(ctx, s.broker), tp, err))
 	}
 	return &sluicev1.DeleteRecordsResponse{StartOffset: int64(start)}, nil
 }
 
-func (s *adminService) partition(name string, number int32) (id.TopicPartition, error) {
-	topic, err := findTopic(s.broker.Image(), name)
-	if err != nil {
-		return id.TopicPartition{}, err
-	}
+func partitionIn(topic *metadata.Topic, number int32) (id.TopicPartition, error) {
 	tp := id.TopicPartition{Topic: topic.ID, Partition: id.Partition(number)}
-	_, err = findPartition(topic, tp.Partition)
+	_, err := findPartition(topic, tp.Partition)
 	return tp, err
 }

@@ -9,7 +9,6 @@ import (
 	"github.com/sluicemq/sluice/broker"
 	"github.com/sluicemq/sluice/coordinator/txn"
 	"github.com/sluicemq/sluice/errcode"
-	"github.com/sluicemq/sluice/metadata"
 	sluicev1 "github.com/sluicemq/sluice/proto/sluice/v1"
 	"github.com/sluicemq/sluice/record"
 )
@@ -73,11 +72,11 @@ func (s *transactionService) ListTransactions(
 	if err != nil {
 		return nil, err
 	}
-	image := s.broker.Image()
+	view := viewOf(ctx, s.broker)
 	response := &sluicev1.ListTransactionsResponse{Partitions: convert[int32](list.Covered), PartitionCount: int32(list.Total)}
 	for _, d := range list.Transactions {
 		if d.State.Unfinished() || !request.GetUnfinishedOnly() {
-			response.Transactions = append(response.Transactions, describeTransaction(image, d))
+			response.Transactions = append(response.Transactions, describeTransaction(view, d))
 		}
 	}
 	return response, nil
@@ -90,7 +89,7 @@ func (s *transactionService) DescribeTransaction(
 	if err != nil {
 		return nil, err
 	}
-	return &sluicev1.DescribeTransactionResponse{Transaction: describeTransaction(s.broker.Image(), d)}, nil
+	return &sluicev1.DescribeTransactionResponse{Transaction: describeTransaction(viewOf(ctx, s.broker), d)}, nil
 }
 
 func (s *transactionService) AbortTransaction(
@@ -103,9 +102,9 @@ func (s *transactionService) AbortTransaction(
 	return &sluicev1.AbortTransactionResponse{Complete: ended.Complete}, nil
 }
 
-func (s *transactionService) ListHolds(context.Context, *sluicev1.ListHoldsRequest) (*sluicev1.ListHoldsResponse, error) {
+func (s *transactionService) ListHolds(ctx context.Context, _ *sluicev1.ListHoldsRequest) (*sluicev1.ListHoldsResponse, error) {
 	response := new(sluicev1.ListHoldsResponse)
-	for _, h := range s.broker.Holds() {
+	for _, h := range s.broker.Holds(ctx) {
 		response.Holds = append(response.Holds, &sluicev1.Hold{
 			Topic: h.Topic, TopicId: h.Partition.Topic.Bytes(), Partition: int32(h.Partition.Partition), Producer: identityOf(h.Producer),
 			FirstOffset: int64(h.First), EndOffset: int64(h.End), LastWriteMs: int64(h.LastWrite),
@@ -122,12 +121,12 @@ func (s *transactionService) AbortHold(ctx context.Context, request *sluicev1.Ab
 	return new(sluicev1.AbortHoldResponse), nil
 }
 
-func describeTransaction(image *metadata.Image, d txn.Description) *sluicev1.Transaction {
+func describeTransaction(view broker.View, d txn.Description) *sluicev1.Transaction {
 	t := &sluicev1.Transaction{
 		TransactionalId: d.ID, State: d.State.String(), Producer: identityOf(d.Producer),
 		TimeoutMs: int32(d.Timeout.Milliseconds()), StartedMs: int64(d.StartedAt()),
 	}
-	for topic, partitions := range d.Topics(image) {
+	for topic, partitions := range view.TopicsIn(d) {
 		t.Partitions = append(t.Partitions,
 			&sluicev1.TopicPartitions{Topic: topic.Name, TopicId: topic.ID.Bytes(), Partitions: convert[int32](partitions)})
 	}

@@ -3,6 +3,7 @@ package kafkaapi
 import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/sluicemq/sluice/auth"
 	"github.com/sluicemq/sluice/errcode"
 	"github.com/sluicemq/sluice/metadata"
 )
@@ -23,9 +24,9 @@ func (c *conn) describeCluster(req *kmsg.DescribeClusterRequest) *kmsg.DescribeC
 		resp.ErrorCode, resp.ErrorMessage = outcome(errcode.New(code, "only brokers speak the Kafka protocol"))
 		return resp
 	}
-	im := c.broker.Image()
-	resp.ClusterID, resp.ControllerID = im.Cluster().String(), int32(c.controller(im))
-	for _, b := range im.Brokers() {
+	view := c.view()
+	resp.ClusterID, resp.ControllerID = view.Cluster().String(), int32(c.controller(view))
+	for _, b := range view.Brokers() {
 		fenced := b.State == metadata.Fenced
 		if e, ok := endpointOf(b, c.reach); ok && (!fenced || req.IncludeFencedBrokers) {
 			resp.Brokers = append(resp.Brokers, kmsg.DescribeClusterResponseBroker{
@@ -34,7 +35,7 @@ func (c *conn) describeCluster(req *kmsg.DescribeClusterRequest) *kmsg.DescribeC
 		}
 	}
 	if req.IncludeClusterAuthorizedOperations {
-		resp.ClusterAuthorizedOperations = clusterOperations
+		resp.ClusterAuthorizedOperations = int32(view.Operations(auth.Cluster()))
 	}
 	return resp
 }
@@ -46,7 +47,10 @@ func (c *conn) describeLogDirs(req *kmsg.DescribeLogDirsRequest) *kmsg.DescribeL
 			asked[namedPartition{t.Topic, p}] = true
 		}
 	}
-	report := c.broker.Storage()
+	report, err := c.broker.Storage(c.ctx)
+	if err != nil {
+		return &kmsg.DescribeLogDirsResponse{ErrorCode: codeOf(err)}
+	}
 	dir := kmsg.DescribeLogDirsResponseDir{Dir: report.Dir, TotalBytes: report.Total, UsableBytes: report.Free}
 	for _, log := range report.Logs {
 		if req.Topics != nil && !asked[namedPartition{log.Topic, int32(log.Partition)}] {

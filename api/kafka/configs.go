@@ -1,12 +1,15 @@
 package kafkaapi
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"strconv"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/sluicemq/sluice/auth"
 	"github.com/sluicemq/sluice/broker"
 	"github.com/sluicemq/sluice/errcode"
 	"github.com/sluicemq/sluice/metadata"
@@ -51,15 +54,21 @@ func (c *conn) describeConfigs(req *kmsg.DescribeConfigsRequest) *kmsg.DescribeC
 func (c *conn) configsOf(r resource) ([]describedConfig, error) {
 	switch {
 	case r.kind == kmsg.ConfigResourceTypeTopic:
-		return topicConfigs(c.broker.Image(), r.name)
+		return topicConfigs(c.view(), r.name)
 	case r.kind != kmsg.ConfigResourceTypeBroker:
 		return nil, errNoSettings(r.kind)
+	}
+	live, err := c.broker.ClusterSettings(c.ctx)
+	switch {
+	case err != nil:
+		return nil, err
 	case r.name == "":
-		return clusterConfigs(c.broker.ClusterSettings()), nil
+		return clusterConfigs(live), nil
 	case r.name != strconv.Itoa(int(c.broker.ID())):
 		return nil, errcode.New(errcode.InvalidRequest, "this is broker %d; ask broker %.20q for its settings", c.broker.ID(), r.name)
 	default:
-		return brokerConfigs(c.broker.Settings(), c.broker.ClusterSettings()), nil
+		own, err := c.broker.Settings(c.ctx)
+		return brokerConfigs(own, live), err
 	}
 }
 
@@ -67,16 +76,17 @@ func errNoSettings(kind kmsg.ConfigResourceType) error {
 	return errcode.New(errcode.InvalidRequest, "only topics and brokers have settings, and this is of type %d", kind)
 }
 
-func topicConfigs(im *metadata.Image, name string) ([]describedConfig, error) {
-	if err := metadata.CheckTopicName(name); err != nil {
-		return nil, err
+func topicConfigs(view broker.View, name string) ([]describedConfig, error) {
+	t, err := view.Topic(auth.DescribeConfigs, name)
+	if errors.Is(err, errcode.UnknownTopicOrPartition) {
+		err = cmp.Or(metadata.CheckTopicName(name), err)
 	}
-	t, err := topicNamed(im, name)
 	if err != nil {
 		return nil, err
 	}
 	var configs []describedConfig
-	for _, s := range im.DescribeSettings(t) {
+	settings, _ := view.Settings(t)
+	for _, s := range settings {
 		configs = append(configs, configOf(s))
 	}
 	return configs, nil
@@ -192,7 +202,7 @@ func (c *conn) configure(ctx context.Context, r resource, edits []edit, change b
 		_, err := c.broker.ConfigureCluster(ctx, change)
 		return nil, err
 	}
-	t, err := topicNamed(c.broker.Image(), r.name)
+	t, err := c.view().Topic(auth.AlterConfigs, r.name)
 	if err != nil {
 		return nil, err
 	}

@@ -25,8 +25,11 @@ func (c *conn) findCoordinator(req *kmsg.FindCoordinatorRequest) *kmsg.FindCoord
 	}
 	resp := kmsg.NewPtrFindCoordinatorResponse()
 	for key := range distinct(req.CoordinatorKeys, itself) {
-		resp.Coordinators = append(resp.Coordinators, c.coordinatorOf(ctx, kind, key))
-		cancel() // only the first key may wait for the internal topic
+		found := c.coordinatorOf(ctx, kind, key)
+		resp.Coordinators = append(resp.Coordinators, found)
+		if code := errcode.Code(found.ErrorCode); code != errcode.GroupAuthorizationFailed && code != errcode.TransactionalIDAuthorizationFailed {
+			cancel() // only the first key that is allowed may wait for the internal topic
+		}
 	}
 	return resp
 }

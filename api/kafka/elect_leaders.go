@@ -23,7 +23,8 @@ func (c *conn) electLeaders(req *kmsg.ElectLeadersRequest) *kmsg.ElectLeadersRes
 		resp.ErrorCode = int16(errcode.InvalidRequest)
 		return resp
 	}
-	im, election := c.broker.Image(), broker.Election{Unclean: req.ElectionType == uncleanElection}
+	view, election := c.view(), broker.Election{Unclean: req.ElectionType == uncleanElection}
+	resp.ErrorCode = codeOf(view.CheckPlacing()) // each partition has it too, for the versions without this field
 	var partitions []namedPartition
 	for _, t := range req.Topics {
 		for _, p := range t.Partitions {
@@ -31,11 +32,11 @@ func (c *conn) electLeaders(req *kmsg.ElectLeadersRequest) *kmsg.ElectLeadersRes
 		}
 	}
 	if req.Topics == nil {
-		partitions = needingElection(im, election)
+		partitions = needingElection(view, election)
 		partitions = partitions[:min(len(partitions), maxChanges)] // the next request gets the rest
 	}
 	elect := func(ctx context.Context, p namedPartition) (*metadata.Topic, error) {
-		topic, err := topicNamed(im, p.topic)
+		topic, err := view.TopicToPlace(p.topic)
 		if err == nil {
 			_, err = c.broker.ElectLeader(ctx, id.TopicPartition{Topic: topic.ID, Partition: id.Partition(p.partition)}, election)
 		}
@@ -57,8 +58,8 @@ func (c *conn) electLeaders(req *kmsg.ElectLeadersRequest) *kmsg.ElectLeadersRes
 }
 
 // needingElection returns the partitions that an election of all is about.
-func needingElection(im *metadata.Image, election broker.Election) (partitions []namedPartition) {
-	for t := range im.Topics() {
+func needingElection(view broker.View, election broker.Election) (partitions []namedPartition) {
+	for t := range view.Topics() {
 		for i, p := range t.Partitions {
 			if p.Leader == id.NoNode || !election.Unclean && p.Leader != p.Replicas[0] {
 				partitions = append(partitions, namedPartition{t.Name, int32(i)})

@@ -80,14 +80,14 @@ func (c *conn) fetch(r request) error {
 		c.fetched.Add(-int64(f.size))
 		f.recycle()
 	}()
-	if err := f.decode(r, c.broker.Image()); err != nil {
+	if err := f.decode(r, c.view()); err != nil {
 		return err
 	}
 	r.frame.Release()
 	if !f.incremental {
 		c.gather(f)
 	}
-	f.encode(c.broker.Image(), c.reach)
+	f.encode(c.view(), c.reach)
 	f.unsent = f.output
 	return c.out.Write(&f.unsent)
 }
@@ -110,7 +110,7 @@ func (f *fetch) satisfied() bool { return f.urgent || f.size >= f.minBytes }
 
 // checkHistory finds out whether the client has read records that this log does not have (KIP-595).
 func (c *conn) checkHistory(p *fetchPart) {
-	epoch, end, err := c.broker.EndOfEpoch(p.partition, p.epoch, p.lastEpoch)
+	epoch, end, err := c.broker.EndOfEpoch(c.caller, p.partition, p.epoch, p.lastEpoch)
 	switch {
 	case err != nil:
 		p.err = err
@@ -132,7 +132,7 @@ func (c *conn) read(f *fetch, p *fetchPart) {
 		limit = min(limit, leanFetchBytes)
 	}
 	result, err := c.broker.Read(broker.Read{
-		Partition: p.partition, LeaderEpoch: p.epoch, Offset: p.next, Isolation: f.isolation,
+		Caller: c.caller, Partition: p.partition, LeaderEpoch: p.epoch, Offset: p.next, Isolation: f.isolation,
 		MaxBytes: max(min(p.maxBytes-p.size, limit-f.size), 0), AtLeastOne: f.size == 0,
 	}, p.batches)
 	before := p.size

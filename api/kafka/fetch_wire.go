@@ -3,6 +3,7 @@ package kafkaapi
 import (
 	"time"
 
+	"github.com/sluicemq/sluice/auth"
 	"github.com/sluicemq/sluice/broker"
 	"github.com/sluicemq/sluice/errcode"
 	"github.com/sluicemq/sluice/internal/id"
@@ -34,7 +35,7 @@ func isolationOf(level int8) broker.Isolation {
 	return broker.ReadUncommitted
 }
 
-func (f *fetch) decode(r request, im *metadata.Image) error {
+func (f *fetch) decode(r request, view broker.View) error {
 	d := newDecoder(r.body, r.flexible)
 	f.header = r.header
 	if r.version < fetchNoReplicaID {
@@ -50,7 +51,7 @@ func (f *fetch) decode(r request, im *metadata.Image) error {
 	}
 	topics := d.count()
 	for i := 0; i < topics && d.Ok(); i++ {
-		topic, err := f.decodeTopic(&d, im)
+		topic, err := f.decodeTopic(&d, view)
 		topic.partitions = d.count()
 		if max(topics, len(f.parts)+topic.partitions) > maxEntries {
 			return errTooManyEntries
@@ -65,12 +66,12 @@ func (f *fetch) decode(r request, im *metadata.Image) error {
 	return d.err()
 }
 
-func (f *fetch) decodeTopic(d *decoder, im *metadata.Image) (topicSpan, error) {
+func (f *fetch) decodeTopic(d *decoder, view broker.View) (topicSpan, error) {
 	if f.version < fetchTopicIDs {
-		return spanNamed(im, d.string())
+		return spanNamed(view, auth.Read, d.string())
 	}
 	topic := id.Topic(d.Uuid())
-	_, err := topicWithID(im, topic)
+	_, err := view.TopicByID(auth.Read, topic)
 	return topicSpan{id: topic}, err
 }
 
@@ -118,11 +119,8 @@ func (f *fetch) skipUnused(d *decoder) {
 }
 
 // encode lays the reply out in f.output: the fields, with each partition's batches spliced in where they lie.
-func (f *fetch) encode(im *metadata.Image, reach metadata.Reach) {
-	hints := leaderHints{reach: reach}
-	if f.version >= fetchHints {
-		hints.image = im
-	}
+func (f *fetch) encode(view broker.View, reach metadata.Reach) {
+	hints := leaderHints{wanted: f.version >= fetchHints, view: view, reach: reach}
 	topics, code := f.topics, errcode.None
 	if f.incremental {
 		topics, code = nil, errcode.FetchSessionIDNotFound

@@ -6,6 +6,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/sluicemq/sluice/auth"
 	"github.com/sluicemq/sluice/coordinator/group"
 	"github.com/sluicemq/sluice/coordinator/group/assign"
 	"github.com/sluicemq/sluice/errcode"
@@ -67,6 +68,9 @@ func (c *conn) describeGroups(req *kmsg.DescribeGroupsRequest) *kmsg.DescribeGro
 			}
 		}
 		g.ErrorCode, g.ErrorMessage = outcome(err)
+		if req.IncludeAuthorizedOperations && err == nil {
+			g.AuthorizedOperations = int32(c.view().Operations(auth.Group(name)))
+		}
 		for _, m := range d.Members {
 			g.Members = append(g.Members, kmsg.DescribeGroupsResponseGroupMember{
 				MemberID: m.Member, InstanceID: nullable(m.Instance), ClientID: m.ClientID, ClientHost: "/" + m.ClientHost,
@@ -90,6 +94,9 @@ func (c *conn) consumerGroupDescribe(req *kmsg.ConsumerGroupDescribeRequest) *km
 			g.AssignorName = assign.Uniform
 		}
 		g.ErrorCode, g.ErrorMessage = outcome(err)
+		if req.IncludeAuthorizedOperations && err == nil {
+			g.AuthorizedOperations = int32(c.view().Operations(auth.Group(name)))
+		}
 		for _, m := range d.Members {
 			g.Members = append(g.Members, kmsg.ConsumerGroupDescribeResponseGroupMember{
 				MemberID: m.Member, InstanceID: nullable(m.Instance), RackID: nullable(m.Rack), MemberEpoch: int32(m.Epoch),

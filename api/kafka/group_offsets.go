@@ -6,10 +6,11 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/sluicemq/sluice/auth"
+	"github.com/sluicemq/sluice/broker"
 	"github.com/sluicemq/sluice/coordinator/group"
 	"github.com/sluicemq/sluice/errcode"
 	"github.com/sluicemq/sluice/internal/id"
-	"github.com/sluicemq/sluice/metadata"
 	"github.com/sluicemq/sluice/record"
 )
 
@@ -20,32 +21,41 @@ const (
 	offsetFetchIsBatched    = 8
 )
 
-// offsetPartition gives a topic that does not exist the zero id, for which the coordinator then answers.
-func offsetPartition(im *metadata.Image, topic string, partition int32) id.TopicPartition {
-	tp, _ := partitionNamed(im, topic, partition)
-	tp.Partition = id.Partition(partition)
+// offsetTopics resolves the partitions of a request about offsets, and keeps for each whether its name was refused.
+type offsetTopics struct {
+	view     broker.View
+	op       auth.Operation
+	refusals []error
+}
+
+// partition gives a topic that is refused or does not exist the zero id, for which the broker then answers.
+func (o *offsetTopics) partition(topic string, partition int32) id.TopicPartition {
+	tp, err := partitionNamed(o.view, o.op, topic, partition)
+	if errors.Is(err, errcode.UnknownTopicOrPartition) {
+		err = nil
+	}
+	tp.Partition, o.refusals = id.Partition(partition), append(o.refusals, err)
 	return tp
 }
 
-// nextCode returns a function that gives the code of each partition of a request in turn.
-func nextCode(results []error, err error) func() int16 {
+// codes returns a function that gives the code of each partition in turn.
+func (o *offsetTopics) codes(results []error, err error) func() int16 {
+	i := -1
 	return func() int16 {
-		if err != nil {
+		if i++; err != nil {
 			return codeOf(err)
 		}
-		result := results[0]
-		results = results[1:]
-		return codeOf(byName(result))
+		return codeOf(cmp.Or(o.refusals[i], byName(results[i])))
 	}
 }
 
 func (c *conn) offsetCommit(req *kmsg.OffsetCommitRequest) *kmsg.OffsetCommitResponse {
-	im := c.broker.Image()
+	topics := offsetTopics{view: c.view(), op: auth.Read}
 	commit := group.Commit{Identity: identity(req.Group, req.MemberID, req.InstanceID), Epoch: group.Epoch(req.Generation)}
 	for _, t := range req.Topics {
 		for _, p := range t.Partitions {
 			commit.Offsets = append(commit.Offsets, group.Offset{
-				Partition: offsetPartition(im, t.Topic, p.Partition), Next: record.Offset(p.Offset),
+				Partition: topics.partition(t.Topic, p.Partition), Next: record.Offset(p.Offset),
 				LeaderEpoch: record.LeaderEpoch(p.LeaderEpoch), Metadata: orEmpty(p.Metadata),
 			})
 		}
@@ -57,7 +67,7 @@ func (c *conn) offsetCommit(req *kmsg.OffsetCommitRequest) *kmsg.OffsetCommitRes
 	case errors.Is(err, errcode.StaleMemberEpoch) && req.Version < commitKnowsMemberEpochs:
 		err = errcode.IllegalGeneration
 	}
-	code, resp := nextCode(results, err), kmsg.NewPtrOffsetCommitResponse()
+	code, resp := topics.codes(results, err), kmsg.NewPtrOffsetCommitResponse()
 	for _, t := range req.Topics {
 		topic := kmsg.OffsetCommitResponseTopic{Topic: t.Topic}
 		for _, p := range t.Partitions {
@@ -100,7 +110,8 @@ func (c *conn) offsetFetch(req *kmsg.OffsetFetchRequest) *kmsg.OffsetFetchRespon
 
 // offsetsOf answers for one group. If that fails, each partition that was asked for has the error too.
 func (c *conn) offsetsOf(asked kmsg.OffsetFetchRequestGroup, all, stable bool) kmsg.OffsetFetchResponseGroup {
-	im, fetch := c.broker.Image(), group.Fetch{Group: asked.Group, Member: orEmpty(asked.MemberID), All: all, Stable: stable}
+	topics := offsetTopics{view: c.view(), op: auth.Describe}
+	fetch := group.Fetch{Group: asked.Group, Member: orEmpty(asked.MemberID), All: all, Stable: stable}
 	var named []namedPartition
 	for _, t := range asked.Topics {
 		for _, p := range t.Partitions {
@@ -109,7 +120,7 @@ func (c *conn) offsetsOf(asked kmsg.OffsetFetchRequestGroup, all, stable bool) k
 	}
 	var unanswered []group.Fetched
 	for p := range distinct(named, itself) {
-		tp := offsetPartition(im, p.topic, p.partition)
+		tp := topics.partition(p.topic, p.partition)
 		fetch.Partitions = append(fetch.Partitions, tp)
 		unanswered = append(unanswered,
 			group.Fetched{Topic: p.topic, Offset: group.Offset{Partition: tp, Next: record.NoOffset, LeaderEpoch: record.NoLeaderEpoch}})
@@ -121,7 +132,7 @@ func (c *conn) offsetsOf(asked kmsg.OffsetFetchRequestGroup, all, stable bool) k
 	answer := kmsg.OffsetFetchResponseGroup{Group: asked.Group, ErrorCode: codeOf(err)}
 	for i, o := range found {
 		if !all {
-			o.Topic = unanswered[i].Topic
+			o.Topic, o.Err = unanswered[i].Topic, cmp.Or(topics.refusals[i], o.Err)
 		}
 		if i == 0 || answer.Topics[len(answer.Topics)-1].Topic != o.Topic {
 			answer.Topics = append(answer.Topics, kmsg.OffsetFetchResponseGroupTopic{Topic: o.Topic})
@@ -136,18 +147,18 @@ func (c *conn) offsetsOf(asked kmsg.OffsetFetchRequestGroup, all, stable bool) k
 }
 
 func (c *conn) offsetDelete(req *kmsg.OffsetDeleteRequest) *kmsg.OffsetDeleteResponse {
-	im := c.broker.Image()
+	topics := offsetTopics{view: c.view(), op: auth.Read}
 	var partitions []id.TopicPartition
 	for _, t := range req.Topics {
 		for _, p := range t.Partitions {
-			partitions = append(partitions, offsetPartition(im, t.Topic, p.Partition))
+			partitions = append(partitions, topics.partition(t.Topic, p.Partition))
 		}
 	}
 	results, err := c.broker.Groups().DeleteOffsets(c.ctx, req.Group, partitions)
 	if err != nil {
 		return &kmsg.OffsetDeleteResponse{ErrorCode: codeOf(err)}
 	}
-	code, resp := nextCode(results, nil), kmsg.NewPtrOffsetDeleteResponse()
+	code, resp := topics.codes(results, nil), kmsg.NewPtrOffsetDeleteResponse()
 	for _, t := range req.Topics {
 		topic := kmsg.OffsetDeleteResponseTopic{Topic: t.Topic}
 		for _, p := range t.Partitions {

@@ -6,31 +6,22 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/sluicemq/sluice/auth"
+	"github.com/sluicemq/sluice/broker"
 	"github.com/sluicemq/sluice/errcode"
 	"github.com/sluicemq/sluice/internal/id"
 	"github.com/sluicemq/sluice/metadata"
 	"github.com/sluicemq/sluice/record"
 )
 
-func topicNamed(im *metadata.Image, name string) (*metadata.Topic, error) {
-	if t := im.Topic(name); t != nil {
-		return t, nil
-	}
-	return nil, errcode.New(errcode.UnknownTopicOrPartition, "there is no topic %.249q", name)
-}
-
-func topicWithID(im *metadata.Image, topic id.Topic) (*metadata.Topic, error) {
-	if t := im.TopicByID(topic); t != nil {
-		return t, nil
-	}
-	return nil, errcode.New(errcode.UnknownTopicID, "there is no topic with id %s", topic)
-}
+// view returns the metadata as the connection's caller may see it.
+func (c *conn) view() broker.View { return c.broker.View(c.caller) }
 
 // partitionNamed resolves the topic's name. Whether it has such a partition is for the broker to say.
-func partitionNamed(im *metadata.Image, topic string, partition int32) (id.TopicPartition, error) {
-	t := im.Topic(topic)
-	if t == nil {
-		return id.TopicPartition{}, errcode.UnknownTopicOrPartition
+func partitionNamed(view broker.View, op auth.Operation, topic string, partition int32) (id.TopicPartition, error) {
+	t, err := view.Topic(op, topic)
+	if err != nil {
+		return id.TopicPartition{}, err
 	}
 	return id.TopicPartition{Topic: t.ID, Partition: id.Partition(partition)}, nil
 }
@@ -49,8 +40,8 @@ type topicSpan struct {
 }
 
 // spanNamed keeps a name that points into a request: the image's copy if there is one, so that none is made.
-func spanNamed(im *metadata.Image, name string) (topicSpan, error) {
-	t, err := topicNamed(im, name)
+func spanNamed(view broker.View, op auth.Operation, name string) (topicSpan, error) {
+	t, err := view.Topic(op, name)
 	if err != nil {
 		return topicSpan{name: strings.Clone(name)}, err
 	}
@@ -79,7 +70,8 @@ func (e endpoint) nullableRack() *string { return nullable(e.rack) }
 
 // leaderHints tells a client where partitions have moved, so that it need not ask for metadata first (KIP-951).
 type leaderHints struct {
-	image     *metadata.Image // nil if the reply's version has no hints
+	wanted    bool // the reply's version has hints
+	view      broker.View
 	reach     metadata.Reach
 	endpoints []endpoint
 }
@@ -91,14 +83,14 @@ type leaderHint struct {
 
 // find returns the hint that goes with a partition's error, if there is one.
 func (h *leaderHints) find(tp id.TopicPartition, code errcode.Code) (leaderHint, bool) {
-	if h.image == nil || code != errcode.NotLeaderOrFollower && code != errcode.FencedLeaderEpoch {
+	if !h.wanted || code != errcode.NotLeaderOrFollower && code != errcode.FencedLeaderEpoch {
 		return leaderHint{}, false
 	}
-	_, p := h.image.Partition(tp)
+	_, p := h.view.Partition(tp)
 	if p == nil {
 		return leaderHint{}, false
 	}
-	leader, ok := endpointOf(h.image.Broker(p.Leader), h.reach)
+	leader, ok := endpointOf(h.view.Broker(p.Leader), h.reach)
 	if ok && !slices.Contains(h.endpoints, leader) {
 		h.endpoints = append(h.endpoints, leader)
 	}

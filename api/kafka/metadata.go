@@ -2,10 +2,13 @@ package kafkaapi
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/sluicemq/sluice/auth"
+	"github.com/sluicemq/sluice/broker"
 	"github.com/sluicemq/sluice/errcode"
 	"github.com/sluicemq/sluice/internal/id"
 	"github.com/sluicemq/sluice/metadata"
@@ -24,14 +27,6 @@ const (
 	autoCreateWait = 2 * time.Second
 )
 
-// With no authorization, every caller may do all that can be done to a topic or a cluster.
-const (
-	commonOperations = 1<<kmsg.ACLOperationCreate | 1<<kmsg.ACLOperationAlter | 1<<kmsg.ACLOperationDescribe |
-		1<<kmsg.ACLOperationDescribeConfigs | 1<<kmsg.ACLOperationAlterConfigs
-	topicOperations   = commonOperations | 1<<kmsg.ACLOperationRead | 1<<kmsg.ACLOperationWrite | 1<<kmsg.ACLOperationDelete
-	clusterOperations = commonOperations | 1<<kmsg.ACLOperationClusterAction | 1<<kmsg.ACLOperationIdempotentWrite
-)
-
 // topicRef names a topic by its id or, if that is zero, by its name.
 type topicRef struct {
 	name string
@@ -45,11 +40,11 @@ func refTo(name *string, topic id.Topic) topicRef {
 	return topicRef{name: *name}
 }
 
-func (r topicRef) find(im *metadata.Image) (*metadata.Topic, error) {
+func (r topicRef) find(view broker.View, op auth.Operation) (*metadata.Topic, error) {
 	if r.id.IsZero() {
-		return topicNamed(im, r.name)
+		return view.Topic(op, r.name)
 	}
-	return topicWithID(im, r.id)
+	return view.TopicByID(op, r.id)
 }
 
 func (c *conn) metadata(req *kmsg.MetadataRequest) *kmsg.MetadataResponse {
@@ -63,28 +58,28 @@ func (c *conn) metadata(req *kmsg.MetadataRequest) *kmsg.MetadataResponse {
 		failures = c.autoCreate(asked)
 	}
 
-	im := c.broker.Image()
+	view := c.view()
 	resp := kmsg.NewPtrMetadataResponse()
-	resp.ClusterID, resp.ControllerID = new(im.Cluster().String()), int32(c.controller(im))
-	for _, b := range im.Brokers() {
+	resp.ClusterID, resp.ControllerID = new(view.Cluster().String()), int32(c.controller(view))
+	for _, b := range view.Brokers() {
 		if e, ok := endpointOf(b, c.reach); ok && b.State != metadata.Fenced {
 			resp.Brokers = append(resp.Brokers,
 				kmsg.MetadataResponseBroker{NodeID: int32(e.node), Host: e.host, Port: e.port, Rack: e.nullableRack()})
 		}
 	}
 	if req.IncludeClusterAuthorizedOperations {
-		resp.AuthorizedOperations = clusterOperations
+		resp.AuthorizedOperations = int32(view.Operations(auth.Cluster()))
 	}
 	if req.Topics == nil || len(req.Topics) == 0 && req.Version < metadataNullForAll {
-		for t := range im.Topics() {
+		for t := range view.Topics() {
 			asked = append(asked, topicRef{id: t.ID})
 		}
 	}
 	for _, ref := range asked {
-		if t, err := ref.find(im); err != nil {
-			resp.Topics = append(resp.Topics, missingTopic(ref, failures[ref]))
+		if t, err := ref.find(view, auth.Describe); err != nil {
+			resp.Topics = append(resp.Topics, missingTopic(ref, err, failures[ref]))
 		} else {
-			resp.Topics = append(resp.Topics, describeTopic(im, c.reach, t, req.IncludeTopicAuthorizedOperations))
+			resp.Topics = append(resp.Topics, describeTopic(view, c.reach, t, req.IncludeTopicAuthorizedOperations))
 		}
 	}
 	return resp
@@ -92,8 +87,8 @@ func (c *conn) metadata(req *kmsg.MetadataRequest) *kmsg.MetadataResponse {
 
 // controller returns the broker to which clients should send changes. Any will forward them; naming this one lets
 // a client see its change in the next answer from here.
-func (c *conn) controller(im *metadata.Image) id.Node {
-	candidates := append([]*metadata.Broker{im.Broker(c.broker.ID())}, im.Brokers()...)
+func (c *conn) controller(view broker.View) id.Node {
+	candidates := append([]*metadata.Broker{view.Broker(c.broker.ID())}, view.Brokers()...)
 	for _, state := range []metadata.BrokerState{metadata.Active, metadata.Draining} {
 		for _, b := range candidates {
 			if _, ok := endpointOf(b, c.reach); ok && b.State == state && b.Standing != metadata.Removed {
@@ -107,9 +102,12 @@ func (c *conn) controller(im *metadata.Image) id.Node {
 // autoCreate offers the broker the topics that do not exist, and returns what it said of each.
 func (c *conn) autoCreate(asked []topicRef) map[topicRef]error {
 	var missing []topicRef
-	im := c.broker.Image()
+	view := c.view()
 	for _, ref := range asked {
-		if len(missing) < maxAutoCreates && im.Topic(ref.name) == nil && metadata.CheckTopicName(ref.name) == nil {
+		if len(missing) == maxAutoCreates || metadata.CheckTopicName(ref.name) != nil {
+			continue
+		}
+		if _, err := view.Topic(auth.Describe, ref.name); errors.Is(err, errcode.UnknownTopicOrPartition) {
 			missing = append(missing, ref)
 		}
 	}
@@ -126,14 +124,16 @@ func (c *conn) autoCreate(asked []topicRef) map[topicRef]error {
 	return failures
 }
 
-func missingTopic(ref topicRef, creation error) kmsg.MetadataResponseTopic {
+func missingTopic(ref topicRef, lookup, creation error) kmsg.MetadataResponseTopic {
 	topic := kmsg.NewMetadataResponseTopic()
 	if !ref.id.IsZero() {
-		topic.TopicID, topic.ErrorCode = ref.id, int16(errcode.UnknownTopicID)
+		topic.TopicID, topic.ErrorCode = ref.id, codeOf(lookup)
 		return topic
 	}
 	code := kafkaCode(creation)
 	switch {
+	case !errors.Is(lookup, errcode.UnknownTopicOrPartition):
+		code = kafkaCode(lookup)
 	case metadata.CheckTopicName(ref.name) != nil:
 		code = errcode.InvalidTopic
 	case creation == nil:
@@ -145,11 +145,11 @@ func missingTopic(ref topicRef, creation error) kmsg.MetadataResponseTopic {
 	return topic
 }
 
-func describeTopic(im *metadata.Image, reach metadata.Reach, t *metadata.Topic, withOperations bool) kmsg.MetadataResponseTopic {
+func describeTopic(view broker.View, reach metadata.Reach, t *metadata.Topic, withOperations bool) kmsg.MetadataResponseTopic {
 	topic := kmsg.NewMetadataResponseTopic()
 	topic.Topic, topic.TopicID, topic.IsInternal = &t.Name, t.ID, t.Internal()
 	if withOperations {
-		topic.AuthorizedOperations = topicOperations
+		topic.AuthorizedOperations = int32(view.Operations(auth.Topic(t.Name)))
 	}
 	topic.Partitions = make([]kmsg.MetadataResponseTopicPartition, len(t.Partitions))
 	for i, p := range t.Partitions {
@@ -157,11 +157,11 @@ func describeTopic(im *metadata.Image, reach metadata.Reach, t *metadata.Topic, 
 		out.Partition, out.Leader, out.LeaderEpoch = int32(i), int32(p.Leader), int32(p.LeaderEpoch)
 		out.Replicas, out.ISR = convert[int32](p.Replicas), convert[int32](p.ISR)
 		for _, node := range p.Replicas {
-			if b := im.Broker(node); b == nil || b.State == metadata.Fenced {
+			if b := view.Broker(node); b == nil || b.State == metadata.Fenced {
 				out.OfflineReplicas = append(out.OfflineReplicas, int32(node))
 			}
 		}
-		if b := im.Broker(p.Leader); b == nil {
+		if b := view.Broker(p.Leader); b == nil {
 			out.ErrorCode = int16(errcode.LeaderNotAvailable)
 		} else if reach.KafkaAddress(b) == "" {
 			out.Leader, out.ErrorCode = int32(id.NoNode), int16(errcode.ListenerNotFound)

@@ -5,6 +5,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/sluicemq/sluice/auth"
 	"github.com/sluicemq/sluice/broker"
 	"github.com/sluicemq/sluice/errcode"
 	"github.com/sluicemq/sluice/internal/id"
@@ -35,12 +36,12 @@ func (c *conn) listOffsets(req *kmsg.ListOffsetsRequest) *kmsg.ListOffsetsRespon
 			times[namedPartition{t.Topic, p.Partition}]++
 		}
 	}
-	im, resp := c.broker.Image(), kmsg.NewPtrListOffsetsResponse()
+	view, resp := c.view(), kmsg.NewPtrListOffsetsResponse()
 	for _, t := range req.Topics {
 		topic := kmsg.ListOffsetsResponseTopic{Topic: t.Topic}
 		for _, p := range t.Partitions {
 			out := kmsg.NewListOffsetsResponseTopicPartition()
-			tp, err := partitionNamed(im, t.Topic, p.Partition)
+			tp, err := partitionNamed(view, auth.Describe, t.Topic, p.Partition)
 			if times[namedPartition{t.Topic, p.Partition}] > 1 {
 				err = errcode.InvalidRequest
 			}
@@ -74,7 +75,7 @@ func (c *conn) listOffset(
 	default:
 		return errcode.UnsupportedVersion
 	}
-	found, err := c.broker.Offset(tp, record.LeaderEpoch(p.CurrentLeaderEpoch), query)
+	found, err := c.broker.Offset(c.caller, tp, record.LeaderEpoch(p.CurrentLeaderEpoch), query)
 	if err == nil && found.Offset != record.NoOffset && p.Timestamp != latestTieredOffset {
 		out.Offset, out.Timestamp, out.LeaderEpoch = int64(found.Offset), int64(found.Timestamp), int32(found.LeaderEpoch)
 	}
@@ -82,14 +83,14 @@ func (c *conn) listOffset(
 }
 
 func (c *conn) offsetForLeaderEpoch(req *kmsg.OffsetForLeaderEpochRequest) *kmsg.OffsetForLeaderEpochResponse {
-	im, resp := c.broker.Image(), kmsg.NewPtrOffsetForLeaderEpochResponse()
+	view, resp := c.view(), kmsg.NewPtrOffsetForLeaderEpochResponse()
 	for _, t := range req.Topics {
 		topic := kmsg.OffsetForLeaderEpochResponseTopic{Topic: t.Topic}
 		for _, p := range t.Partitions {
 			epoch, end := record.NoLeaderEpoch, record.NoOffset
-			tp, err := partitionNamed(im, t.Topic, p.Partition)
+			tp, err := partitionNamed(view, auth.Describe, t.Topic, p.Partition)
 			if err == nil {
-				epoch, end, err = c.broker.EndOfEpoch(tp, record.LeaderEpoch(p.CurrentLeaderEpoch), record.LeaderEpoch(p.LeaderEpoch))
+				epoch, end, err = c.broker.EndOfEpoch(c.caller, tp, record.LeaderEpoch(p.CurrentLeaderEpoch), record.LeaderEpoch(p.LeaderEpoch))
 			}
 			topic.Partitions = append(topic.Partitions, kmsg.OffsetForLeaderEpochResponseTopicPartition{
 				Partition: p.Partition, ErrorCode: codeOf(byName(err)), LeaderEpoch: int32(epoch), EndOffset: int64(end),
@@ -117,12 +118,12 @@ func (c *conn) deleteRecords(req *kmsg.DeleteRecordsRequest) *kmsg.DeleteRecords
 		resp.Topics = append(resp.Topics, kmsg.DeleteRecordsResponseTopic{Topic: t.Topic, Partitions: partitions})
 	}
 
-	im := c.broker.Image()
+	view := c.view()
 	ctx, cancel := context.WithTimeout(c.ctx, timeoutOf(req.TimeoutMillis))
 	defer cancel()
 	inParallel(len(deletions), func(i int) {
 		d, start := deletions[i], record.NoOffset
-		tp, err := partitionNamed(im, d.topic, d.out.Partition)
+		tp, err := partitionNamed(view, auth.Delete, d.topic, d.out.Partition)
 		if err == nil {
 			start, err = c.broker.DeleteRecords(ctx, tp, d.before)
 		}

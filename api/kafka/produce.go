@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/sluicemq/sluice/api/kafka/frame"
+	"github.com/sluicemq/sluice/auth"
 	"github.com/sluicemq/sluice/broker"
 	"github.com/sluicemq/sluice/errcode"
 	"github.com/sluicemq/sluice/internal/id"
@@ -71,7 +72,8 @@ func (p *produce) entries() int { return len(p.topics) + len(p.Writes) }
 
 func (c *conn) produce(r request) error {
 	p := newProduce()
-	if err := p.decode(r, c.broker.Image()); err != nil {
+	p.Caller = c.caller
+	if err := p.decode(r, c.view()); err != nil {
 		return err
 	}
 	p.conn, p.ticket, p.more, p.Owner = c, c.out.Reserve(p.entries()), c.in.More(), r.frame.Owner
@@ -79,7 +81,7 @@ func (c *conn) produce(r request) error {
 	return nil
 }
 
-func (p *produce) decode(r request, im *metadata.Image) error {
+func (p *produce) decode(r request, view broker.View) error {
 	d := newDecoder(r.body, r.flexible)
 	if r.version >= produceBatchV2 {
 		if name := d.nullableString(); string(name) != p.TransactionalID { // most often, it is that of p's last use
@@ -91,7 +93,7 @@ func (p *produce) decode(r request, im *metadata.Image) error {
 	p.Timeout = timeoutOf(d.Int32())
 	topics := d.count()
 	for i := 0; i < topics && d.Ok(); i++ {
-		topic, err := spanNamed(im, d.string())
+		topic, err := spanNamed(view, auth.Write, d.string())
 		topic.partitions = d.count()
 		if max(topics, len(p.Writes)+topic.partitions) > maxEntries {
 			return errTooManyEntries
@@ -141,7 +143,7 @@ func holdsZstd(batches []byte) bool {
 func (p *produce) finish() {
 	p.reply = p.reply[:0]
 	if p.Acks != broker.AcksNone {
-		p.encode(p.conn.broker.Image(), p.conn.reach)
+		p.encode(p.conn.broker.View(p.Caller), p.conn.reach)
 	} else if err := p.firstFailure(); err != nil {
 		// Closing is the only way to tell this producer, which then asks for metadata again.
 		p.conn.hangUp(fmt.Errorf("a write with acks=0 failed: %w", err))
@@ -159,11 +161,8 @@ func (p *produce) firstFailure() error {
 	return nil
 }
 
-func (p *produce) encode(im *metadata.Image, reach metadata.Reach) {
-	hints := leaderHints{reach: reach}
-	if p.version >= produceHints {
-		hints.image = im
-	}
+func (p *produce) encode(view broker.View, reach metadata.Reach) {
+	hints := leaderHints{wanted: p.version >= produceHints, view: view, reach: reach}
 	e := beginReply(p.reply, p.header)
 	e.length(len(p.topics))
 	writes := p.Writes

@@ -2,12 +2,14 @@ package kafkaapi
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/sluicemq/sluice/auth"
+	"github.com/sluicemq/sluice/broker"
 	"github.com/sluicemq/sluice/errcode"
-	"github.com/sluicemq/sluice/metadata"
 	"github.com/sluicemq/sluice/record"
 )
 
@@ -32,21 +34,23 @@ func (c *conn) initProducerID(req *kmsg.InitProducerIDRequest) *kmsg.InitProduce
 	ctx, cancel := context.WithTimeout(c.ctx, producerIDWait)
 	defer cancel()
 	producer, err := c.broker.NewProducerID(ctx)
-	if err != nil {
+	if errors.Is(err, errcode.ClusterAuthorizationFailed) {
+		return refuse(errcode.ClusterAuthorizationFailed)
+	} else if err != nil {
 		return refuse(errcode.CoordinatorLoadInProgress) // the one code here on which every client tries again
 	}
 	return &kmsg.InitProducerIDResponse{ProducerID: int64(producer)}
 }
 
 func (c *conn) describeProducers(req *kmsg.DescribeProducersRequest) *kmsg.DescribeProducersResponse {
-	im, resp := c.broker.Image(), kmsg.NewPtrDescribeProducersResponse()
+	view, resp := c.view(), kmsg.NewPtrDescribeProducersResponse()
 	answered := make(map[namedPartition]bool)
 	for _, t := range req.Topics {
 		topic := kmsg.DescribeProducersResponseTopic{Topic: t.Topic}
 		for _, p := range t.Partitions {
 			if key := (namedPartition{t.Topic, p}); !answered[key] {
 				answered[key] = true
-				producers, err := c.producersOf(im, key)
+				producers, err := c.producersOf(view, key)
 				topic.Partitions = append(topic.Partitions,
 					kmsg.DescribeProducersResponseTopicPartition{Partition: p, ErrorCode: codeOf(byName(err)), ActiveProducers: producers})
 			}
@@ -56,12 +60,12 @@ func (c *conn) describeProducers(req *kmsg.DescribeProducersRequest) *kmsg.Descr
 	return resp
 }
 
-func (c *conn) producersOf(im *metadata.Image, p namedPartition) ([]kmsg.DescribeProducersResponseTopicPartitionActiveProducer, error) {
-	tp, err := partitionNamed(im, p.topic, p.partition)
+func (c *conn) producersOf(view broker.View, p namedPartition) ([]kmsg.DescribeProducersResponseTopicPartitionActiveProducer, error) {
+	tp, err := partitionNamed(view, auth.Read, p.topic, p.partition)
 	if err != nil {
 		return nil, err
 	}
-	states, err := c.broker.Producers(tp)
+	states, err := c.broker.Producers(c.caller, tp)
 	var producers []kmsg.DescribeProducersResponseTopicPartitionActiveProducer
 	for _, s := range states {
 		producers = append(producers, kmsg.DescribeProducersResponseTopicPartitionActiveProducer{

@@ -2,6 +2,7 @@ package kafkaapi
 
 import (
 	"context"
+	"errors"
 	"net"
 	"strconv"
 	"time"
@@ -23,6 +24,10 @@ func (c *conn) describeQuorum(req *kmsg.DescribeQuorumRequest) *kmsg.DescribeQuo
 		ctx, cancel := context.WithTimeout(c.ctx, defaultTimeout)
 		defer cancel()
 		quorum, err = c.broker.DescribeQuorum(ctx)
+	}
+	if errors.Is(err, errcode.ClusterAuthorizationFailed) {
+		resp.ErrorCode, resp.ErrorMessage = outcome(err)
+		return resp
 	}
 	for _, t := range req.Topics {
 		topic := kmsg.DescribeQuorumResponseTopic{Topic: t.Topic}

@@ -48,7 +48,11 @@ func (c *conn) listPartitionReassignments(req *kmsg.ListPartitionReassignmentsRe
 		}
 	}
 	resp := kmsg.NewPtrListPartitionReassignmentsResponse()
-	for t := range c.broker.Image().Topics() {
+	view, err := c.broker.ClusterView(c.ctx)
+	if resp.ErrorCode, resp.ErrorMessage = outcome(err); err != nil {
+		return resp
+	}
+	for t := range view.Topics() {
 		topic := kmsg.ListPartitionReassignmentsResponseTopic{Topic: t.Name}
 		for i, p := range t.Partitions {
 			if p.Move != nil && (req.Topics == nil || asked[namedPartition{t.Name, int32(i)}]) {

@@ -5,6 +5,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/sluicemq/sluice/auth"
 	"github.com/sluicemq/sluice/broker"
 	"github.com/sluicemq/sluice/errcode"
 	"github.com/sluicemq/sluice/internal/id"
@@ -29,7 +30,11 @@ func (c *conn) createTopics(req *kmsg.CreateTopicsRequest) *kmsg.CreateTopicsRes
 		if t := result.topic; result.err == nil {
 			out.TopicID, out.NumPartitions = t.ID, int32(len(t.Partitions))
 			out.ReplicationFactor = int16(len(t.Partitions[0].Replicas))
-			for _, s := range c.broker.Image().DescribeSettings(t) {
+			settings, allowed := c.view().Settings(t)
+			if !allowed {
+				out.ConfigErrorCode = int16(errcode.TopicAuthorizationFailed)
+			}
+			for _, s := range settings {
 				out.Configs = append(out.Configs,
 					kmsg.CreateTopicsResponseTopicConfig{Name: s.Name, Value: new(s.Value), Source: int8(configSources[s.Source])})
 			}
@@ -65,12 +70,12 @@ func (c *conn) deleteTopics(req *kmsg.DeleteTopicsRequest) *kmsg.DeleteTopicsRes
 		req.Topics = append(req.Topics, kmsg.DeleteTopicsRequestTopic{Topic: &name})
 	}
 	ref := func(t kmsg.DeleteTopicsRequestTopic) topicRef { return refTo(t.Topic, t.TopicID) }
-	im := c.broker.Image()
+	view := c.view()
 	remove := func(ctx context.Context, t kmsg.DeleteTopicsRequestTopic) (*metadata.Topic, error) {
 		if (t.Topic == nil) == id.Topic(t.TopicID).IsZero() {
 			return nil, errcode.New(errcode.InvalidRequest, "give either the topic's name or its id")
 		}
-		topic, err := ref(t).find(im)
+		topic, err := ref(t).find(view, auth.Delete)
 		if err != nil {
 			return nil, err
 		}
@@ -94,7 +99,7 @@ func (c *conn) deleteTopics(req *kmsg.DeleteTopicsRequest) *kmsg.DeleteTopicsRes
 func (c *conn) createPartitions(req *kmsg.CreatePartitionsRequest) *kmsg.CreatePartitionsResponse {
 	name := func(t kmsg.CreatePartitionsRequestTopic) string { return t.Topic }
 	grow := func(ctx context.Context, t kmsg.CreatePartitionsRequestTopic) (*metadata.Topic, error) {
-		topic, err := topicNamed(c.broker.Image(), t.Topic)
+		topic, err := c.view().Topic(auth.Alter, t.Topic)
 		if err != nil {
 			return nil, err
 		}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/sluicemq/sluice/auth"
 	"github.com/sluicemq/sluice/coordinator/group"
 	"github.com/sluicemq/sluice/coordinator/txn"
 	"github.com/sluicemq/sluice/errcode"
@@ -67,22 +68,23 @@ func (c *conn) initTransactions(req *kmsg.InitProducerIDRequest) *kmsg.InitProdu
 
 // addPartitionsToTxn adds all partitions or none.
 func (c *conn) addPartitionsToTxn(req *kmsg.AddPartitionsToTxnRequest) *kmsg.AddPartitionsToTxnResponse {
-	im := c.broker.Image()
+	view := c.view()
 	var partitions []id.TopicPartition
 	var refusals []error
+	denied := c.broker.CheckTransactionalID(c.ctx, req.TransactionalID)
 	var overall error
 	for _, t := range req.Topics {
 		for _, p := range t.Partitions {
-			tp, err := partitionNamed(im, t.Topic, p)
+			tp, err := partitionNamed(view, auth.Write, t.Topic, p)
 			if err == nil {
-				err = c.broker.CheckTransactionPartition(tp)
+				err = byName(c.broker.CheckTransactionPartition(c.ctx, tp))
 			}
 			if partitions, refusals = append(partitions, tp), append(refusals, err); err != nil {
 				overall = errcode.OperationNotAttempted
 			}
 		}
 	}
-	if overall == nil {
+	if denied == nil && overall == nil {
 		overall = c.broker.AddPartitions(c.ctx, req.TransactionalID, producerOf(req.ProducerID, req.ProducerEpoch), partitions)
 	}
 	resp := kmsg.NewPtrAddPartitionsToTxnResponse()
@@ -90,7 +92,7 @@ func (c *conn) addPartitionsToTxn(req *kmsg.AddPartitionsToTxnRequest) *kmsg.Add
 		topic := kmsg.AddPartitionsToTxnResponseTopic{Topic: t.Topic}
 		for i, p := range t.Partitions {
 			topic.Partitions = append(topic.Partitions, kmsg.AddPartitionsToTxnResponseTopicPartition{
-				Partition: p, ErrorCode: txnCode(cmp.Or(refusals[i], overall), req.Version >= addFenced),
+				Partition: p, ErrorCode: txnCode(cmp.Or(denied, refusals[i], overall), req.Version >= addFenced),
 			})
 		}
 		resp.Topics, refusals = append(resp.Topics, topic), refusals[len(t.Partitions):]
@@ -118,11 +120,11 @@ func (c *conn) endTxn(req *kmsg.EndTxnRequest) *kmsg.EndTxnResponse {
 
 func (c *conn) txnOffsetCommit(req *kmsg.TxnOffsetCommitRequest) *kmsg.TxnOffsetCommitResponse {
 	commit := group.Commit{Identity: identity(req.Group, req.MemberID, req.InstanceID), Epoch: group.Epoch(req.Generation)}
-	im := c.broker.Image()
+	topics := offsetTopics{view: c.view(), op: auth.Read}
 	for _, t := range req.Topics {
 		for _, p := range t.Partitions {
 			commit.Offsets = append(commit.Offsets, group.Offset{
-				Partition: offsetPartition(im, t.Topic, p.Partition), Next: record.Offset(p.Offset),
+				Partition: topics.partition(t.Topic, p.Partition), Next: record.Offset(p.Offset),
 				LeaderEpoch: record.LeaderEpoch(p.LeaderEpoch), Metadata: orEmpty(p.Metadata),
 			})
 		}
@@ -135,7 +137,7 @@ func (c *conn) txnOffsetCommit(req *kmsg.TxnOffsetCommitRequest) *kmsg.TxnOffset
 	if err != nil {
 		err = txnOffsetsCode(err)
 	}
-	resp, code := kmsg.NewPtrTxnOffsetCommitResponse(), nextCode(results, err)
+	resp, code := kmsg.NewPtrTxnOffsetCommitResponse(), topics.codes(results, err)
 	for _, t := range req.Topics {
 		topic := kmsg.TxnOffsetCommitResponseTopic{Topic: t.Topic}
 		for _, p := range t.Partitions {

@@ -46,7 +46,7 @@ func (c *conn) describeTransactions(req *kmsg.DescribeTransactionsRequest) *kmsg
 			state.State, state.TimeoutMillis, state.StartTimestamp = d.State.String(), int32(d.Timeout.Milliseconds()), int64(d.StartedAt())
 			state.ProducerID, state.ProducerEpoch = int64(d.Producer.ID), int16(d.Producer.Epoch)
 		}
-		for topic, partitions := range d.Topics(c.broker.Image()) {
+		for topic, partitions := range c.view().TopicsIn(d) {
 			numbers := make([]int32, len(partitions))
 			for i, p := range partitions {
 				numbers[i] = int32(p)

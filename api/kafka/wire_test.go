@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/sluicemq/sluice/api/kafka/frame"
+	"github.com/sluicemq/sluice/auth"
 	"github.com/sluicemq/sluice/broker"
 	"github.com/sluicemq/sluice/errcode"
 	"github.com/sluicemq/sluice/internal/buffer"
@@ -39,12 +40,12 @@ func equal[T any](t testing.TB, what string, got, want T) {
 }
 
 // testImage has the topic orders, whose partition 1 is led by broker 4.
-func testImage() (*metadata.Image, *metadata.Topic) {
+func testImage() (broker.View, *metadata.Topic) {
 	c := metadatatest.New()
 	c.Register(4, func(b *metadata.Broker) { b.KafkaAddress, b.Rack = "four:9092", "r" })
 	orders := c.CreateTopic("orders", 2, 1)
 	c.Update(id.TopicPartition{Topic: orders.ID, Partition: 1}, func(p *metadata.Partition) { p.LeaderEpoch = 6 })
-	return c.Image(), orders
+	return broker.NewView(c.Image(), auth.NewGuard(auth.Policy{}, nil, nil), nil), orders
 }
 
 func encoded(req kmsg.Request) []byte {
@@ -254,7 +255,7 @@ func FuzzRequest(f *testing.F) {
 }
 
 // answerBlindly decodes a request, and for a Produce or a Fetch returns a reply that no broker has filled in.
-func answerBlindly(key kmsg.Key, r request, im *metadata.Image) []byte {
+func answerBlindly(key kmsg.Key, r request, im broker.View) []byte {
 	switch key {
 	case kmsg.Produce:
 		if p := new(produce); p.decode(r, im) == nil {

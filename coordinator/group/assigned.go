@@ -153,7 +153,7 @@ func (g *group) retarget(step *coordinator.Step) {
 	input := make([]assign.Member, len(members))
 	resolve := resolver{step.Image, map[string][]*metadata.Topic{}}
 	for i, m := range members {
-		input[i] = assign.Member{Topics: resolve.topics(&m.subscription), Options: m.Options, Current: m.keeps()}
+		input[i] = assign.Member{Topics: g.seenBy(m, resolve.topics(&m.subscription)), Options: m.Options, Current: m.keeps()}
 	}
 	for i, target := range g.assigned.strategy().Assign(input) {
 		m := members[i]

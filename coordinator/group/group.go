@@ -112,6 +112,8 @@ type Identity struct {
 // Profile is what a member says of itself when it joins.
 type Profile struct {
 	ClientID, ClientHost string
+	// Principal is whom the broker knows the member as. It decides which topics the member is assigned.
+	Principal string
 	// Session is how long the member may be silent, and Rebalance how long it may take to give partitions up.
 	Session, Rebalance time.Duration
 }

@@ -31,6 +31,8 @@ type Config struct {
 	Retention time.Duration
 	// PolledSession is the session timeout of members that poll, whose protocol does not let them choose one.
 	PolledSession time.Duration
+	// Sight is nil if every member may see every topic.
+	Sight Sight
 }
 
 // Machine holds the groups of one shard.
@@ -67,7 +69,7 @@ func (m *Machine) Start(step *coordinator.Step) {
 	}
 }
 
-// Refresh notices topics that are new, have grown or are gone.
+// Refresh notices topics that are new, have grown or are gone, and changes of who may see them.
 func (m *Machine) Refresh(step *coordinator.Step) {
 	before, delta := m.image, metadata.Diff(m.image, step.Image)
 	m.image = step.Image
@@ -80,14 +82,15 @@ func (m *Machine) Refresh(step *coordinator.Step) {
 			changed = append(changed, step.Image.TopicByID(tp.Topic).Name)
 		}
 	}
-	if changed = slices.Compact(changed); len(changed) == 0 {
+	newRights := m.config.Sight != nil && before.ACLs() != step.Image.ACLs()
+	if changed = slices.Compact(changed); len(changed) == 0 && !newRights {
 		return
 	}
 	for _, g := range m.sorted() {
 		if len(delta.Removed) > 0 {
 			g.forgetDeletedTopics(step)
 		}
-		if slices.ContainsFunc(changed, g.assigned.reads) {
+		if newRights && len(g.assigned.members) > 0 || slices.ContainsFunc(changed, g.assigned.reads) {
 			g.retarget(step)
 			g.settle(step)
 		}

@@ -29,6 +29,7 @@ type Poll struct {
 	Identity
 	Epoch                   Epoch
 	ClientID, ClientHost    string
+	Principal               string
 	Rebalance               *time.Duration
 	Topics                  []string
 	Pattern, Assignor, Rack *string
@@ -104,7 +105,9 @@ func (p Poll) amend(s subscription) (subscription, error) {
 }
 
 func (g *group) joinByPoll(step *coordinator.Step, p Poll) (*assignedMember, error) {
-	profile := Profile{ClientID: p.ClientID, ClientHost: p.ClientHost, Session: g.machine.config.PolledSession, Rebalance: *p.Rebalance}
+	profile := Profile{
+		ClientID: p.ClientID, ClientHost: p.ClientHost, Principal: p.Principal, Session: g.machine.config.PolledSession, Rebalance: *p.Rebalance,
+	}
 	s, err := p.amend(subscription{})
 	if err := cmp.Or(checkJoin(p.Identity, &profile), err); err != nil {
 		return nil, err
@@ -144,6 +147,9 @@ func (g *group) leaveByPoll(step *coordinator.Step, p Poll) error {
 func (g *group) continueByPoll(step *coordinator.Step, p Poll) (*assignedMember, error) {
 	m, err := g.polling(p)
 	if err != nil {
+		return nil, err
+	}
+	if err := g.checkPrincipal(m, p.Principal); err != nil {
 		return nil, err
 	}
 	// The answer that gave the member its present epoch may have been lost.

@@ -72,7 +72,7 @@ func (g *group) replayOffset(e coordinator.Entry, tp id.TopicPartition) error {
 
 func restoreMember(memberID string, stored *clusterv1.StoredMember) member {
 	return member{id: memberID, instance: stored.GetInstanceId(), Profile: Profile{
-		ClientID: stored.GetClientId(), ClientHost: stored.GetClientHost(),
+		ClientID: stored.GetClientId(), ClientHost: stored.GetClientHost(), Principal: stored.GetPrincipal(),
 		Session:   time.Duration(stored.GetSessionTimeoutMs()) * time.Millisecond,
 		Rebalance: time.Duration(stored.GetRebalanceTimeoutMs()) * time.Millisecond,
 	}}

@@ -45,7 +45,7 @@ func (g *group) eraseOffset(step *coordinator.Step, tp id.TopicPartition) {
 
 func (m *member) stored() *clusterv1.StoredMember {
 	return &clusterv1.StoredMember{
-		InstanceId: m.instance, ClientId: m.ClientID, ClientHost: m.ClientHost,
+		InstanceId: m.instance, ClientId: m.ClientID, ClientHost: m.ClientHost, Principal: m.Principal,
 		SessionTimeoutMs: m.Session.Milliseconds(), RebalanceTimeoutMs: m.Rebalance.Milliseconds(),
 	}
 }

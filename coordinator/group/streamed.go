@@ -91,6 +91,9 @@ func (g *group) resume(step *coordinator.Step, e Enrolment, s subscription) (*as
 	if e.Epoch > m.epoch || !m.streamed {
 		return nil, errcode.New(errcode.FencedMemberEpoch, "member %q of group %q is in epoch %d, not %d; join again", m.id, g.name, m.epoch, e.Epoch)
 	}
+	if err := g.checkPrincipal(m, e.Profile.Principal); err != nil {
+		return nil, err
+	}
 	if err := g.resubscribe(step, m, s); err != nil {
 		return nil, err
 	}

@@ -132,7 +132,7 @@ func (c *Cluster) Refresh(ctx context.Context, name string) {
 
 // Topic returns a topic from the view, and looks it up if it is not there.
 func (c *Cluster) Topic(ctx context.Context, name string, create bool) (*Topic, error) {
-	if t := c.View().Topics[name]; t != nil {
+	if t := c.View().Topics[name]; t != nil && t.Refusal == nil {
 		return t, nil
 	}
 	return c.LookUp(ctx, name, create)
@@ -155,7 +155,9 @@ func (c *Cluster) LookUp(ctx context.Context, name string, create bool) (*Topic,
 			return nil, err
 		}
 	}
-	if t := c.learn(answer).Topics[name]; t != nil {
+	if t := c.learn(answer).Topics[name]; t != nil && t.Refusal != nil {
+		return nil, t.Refusal
+	} else if t != nil {
 		return t, nil
 	}
 	if err := topicError(answer); err != nil {

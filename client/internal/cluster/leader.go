@@ -51,6 +51,9 @@ func (c *Cluster) AtLeader(ctx context.Context, t *Topic, partition int32, try f
 		if address := now.Leaders[partition].Address; address != "" {
 			leading, stop := c.whileLeading(ctx, now, partition)
 			err = try(leading, address)
+			if !errcode.Of(err).OutcomeUnknown() {
+				err = c.View().Explain(now, err)
+			}
 			deposed := leading.Err() != nil
 			stop()
 			if err == nil || !deposed && !errcode.Of(err).Retriable() {
@@ -118,6 +121,9 @@ func (c *Cluster) Offsets(ctx context.Context, t *Topic, partitions []int32, q O
 			}
 		}
 		calls.Wait()
+		for _, i := range open {
+			found[i].Err = c.View().Explain(t, found[i].Err)
+		}
 		open = slices.DeleteFunc(open, func(i int) bool { return !errcode.Of(found[i].Err).Retriable() })
 		if len(open) == 0 || now == nil || c.Await(ctx, changed, Brisk.After(failures)) != nil || ctx.Err() != nil {
 			return found

@@ -36,6 +36,9 @@ type Topic struct {
 	Lanes    priority.Lanes
 	// Described is the answer that the topic was last taken from. Hints may have put Leaders ahead of it.
 	Described *sluicev1.Topic
+	// Refusal is set while the client may not see the topic. It stays in the view, as it was last seen, so that
+	// positions and sequences carry on when the right comes back.
+	Refusal error
 
 	version uint64
 }
@@ -68,6 +71,15 @@ func (v *View) Deleted(t *Topic) error {
 		return errcode.New(errcode.UnknownTopicID, "topic %q was deleted, and another was created under its name", t.Name)
 	}
 	return errcode.New(errcode.UnknownTopicID, "topic %q was deleted", t.Name)
+}
+
+// Explain returns the refusal of a topic that the client may no longer see, in place of an error that is worth a
+// retry. Brokers answer the id of such a topic as they do one that they have yet to learn of.
+func (v *View) Explain(t *Topic, err error) error {
+	if now := v.Current(t); now != nil && now.Refusal != nil && errcode.Of(err).Retriable() {
+		return now.Refusal
+	}
+	return err
 }
 
 // Check refuses a partition that the topic does not have.
@@ -114,6 +126,10 @@ func (v *View) with(answer *sluicev1.MetadataResponse) *View {
 		old := next.Topics[t.GetName()]
 		switch {
 		case old != nil && version <= old.version:
+		case old != nil && errcode.Code(t.GetError().GetCode()) == errcode.TopicAuthorizationFailed:
+			hidden := *old
+			hidden.Refusal, hidden.version = ItemError(t.GetError()), version
+			next.Topics[t.GetName()] = &hidden
 		case t.GetError() != nil || len(t.GetPartitions()) == 0:
 			delete(next.Topics, t.GetName())
 		default:

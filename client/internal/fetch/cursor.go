@@ -169,7 +169,7 @@ func (c *cursor) note(now time.Time, trouble error) {
 // interrupted takes the error with which the broker's side of the cursor has ended.
 func (c *cursor) interrupted(now time.Time, err error) {
 	c.disconnect()
-	if !errcode.Of(err).Retriable() {
+	if err = c.fetcher.cluster.View().Explain(c.topic, err); !errcode.Of(err).Retriable() {
 		c.failure = err
 		return
 	}

@@ -42,6 +42,8 @@ func (part *partition) refused(now time.Time, b *batch, err error) {
 	if code.OutcomeUnknown() && b.doubt == nil {
 		b.doubt = err
 	}
+	err = p.cluster.View().Explain(part.topic.layout.Load().Topic, err)
+	code = errcode.Of(err)
 	misnumbered := b.numbered &&
 		(code == errcode.OutOfOrderSequenceNumber || code == errcode.InvalidProducerEpoch || code == errcode.UnknownProducerID)
 	tooLarge := code == errcode.MessageTooLarge || code == errcode.RecordListTooLarge

@@ -414,8 +414,10 @@ type StoredMember struct {
 	ClientHost         string                 `protobuf:"bytes,3,opt,name=client_host,json=clientHost,proto3" json:"client_host,omitempty"`
 	SessionTimeoutMs   int64                  `protobuf:"varint,4,opt,name=session_timeout_ms,json=sessionTimeoutMs,proto3" json:"session_timeout_ms,omitempty"`
 	RebalanceTimeoutMs int64                  `protobuf:"varint,5,opt,name=rebalance_timeout_ms,json=rebalanceTimeoutMs,proto3" json:"rebalance_timeout_ms,omitempty"`
-	unknownFields      protoimpl.UnknownFields
-	sizeCache          protoimpl.SizeCache
+	// Whom the broker knew the member as. Only members whose partitions the coordinator assigns have one.
+	Principal     string `protobuf:"bytes,6,opt,name=principal,proto3" json:"principal,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *StoredMember) Reset() {
@@ -481,6 +483,13 @@ func (x *StoredMember) GetRebalanceTimeoutMs() int64 {
 		return x.RebalanceTimeoutMs
 	}
 	return 0
+}
+
+func (x *StoredMember) GetPrincipal() string {
+	if x != nil {
+		return x.Principal
+	}
+	return ""
 }
 
 // StoredClassicMember is a member of a group that assigns its own partitions.
@@ -837,7 +846,7 @@ const file_cluster_v1_group_state_proto_rawDesc = "" +
 	"\x11PHASE_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rPHASE_JOINING\x10\x01\x12\x11\n" +
 	"\rPHASE_SYNCING\x10\x02\x12\x10\n" +
-	"\fPHASE_STABLE\x10\x03\"\xcd\x01\n" +
+	"\fPHASE_STABLE\x10\x03\"\xeb\x01\n" +
 	"\fStoredMember\x12\x1f\n" +
 	"\vinstance_id\x18\x01 \x01(\tR\n" +
 	"instanceId\x12\x1b\n" +
@@ -845,7 +854,8 @@ const file_cluster_v1_group_state_proto_rawDesc = "" +
 	"\vclient_host\x18\x03 \x01(\tR\n" +
 	"clientHost\x12,\n" +
 	"\x12session_timeout_ms\x18\x04 \x01(\x03R\x10sessionTimeoutMs\x120\n" +
-	"\x14rebalance_timeout_ms\x18\x05 \x01(\x03R\x12rebalanceTimeoutMs\"\xeb\x01\n" +
+	"\x14rebalance_timeout_ms\x18\x05 \x01(\x03R\x12rebalanceTimeoutMs\x12\x1c\n" +
+	"\tprincipal\x18\x06 \x01(\tR\tprincipal\"\xeb\x01\n" +
 	"\x13StoredClassicMember\x120\n" +
 	"\x06member\x18\x01 \x01(\v2\x18.cluster.v1.StoredMemberR\x06member\x12F\n" +
 	"\tprotocols\x18\x02 \x03(\v2(.cluster.v1.StoredClassicMember.ProtocolR\tprotocols\x12\x1e\n" +
