@@ -110,6 +110,9 @@ func TestTrapsAreGuarded(t *testing.T) {
 			}
 		}
 	}
+	if wait := settingsOf(t, id.RoleBroker, 0, "").NameWait; wait <= 30*time.Second {
+		t.Errorf("a broker waits %v for its name, and CoreDNS may give its old address for longer", wait)
+	}
 	if find(t, "Service", "sluice").Spec.PublishNotReadyAddresses {
 		t.Error("clients are sent to brokers that are not ready")
 	}
@@ -154,6 +157,29 @@ func TestExternalOverlayAdvertisesEachBrokersOwnService(t *testing.T) {
 			want := port{Name: name, Port: portOf(t, settings.Listeners[listener]), NodePort: portOf(t, advertised)}
 			if !strings.HasPrefix(advertised, "192.0.2.7:") || !slices.Contains(service.Ports, want) {
 				t.Errorf("pod %d advertises %s at %s, and its Service has %v", ordinal, listener, advertised, service.Ports)
+			}
+		}
+	}
+}
+
+func TestSecureOverlayClosesEveryListener(t *testing.T) {
+	for _, role := range roles {
+		s, c := settingsOf(t, role, 0, "secure"), containerOf(t, setOf(role), "secure")
+		files := []string{s.TLS.Keystore, s.TLS.Key, s.TLS.Truststore, s.PeerTLS.Keystore, s.PeerTLS.Key, s.PeerTLS.Truststore}
+		if role == id.RoleBroker {
+			files = append(files, s.AdminFile)
+			if len(s.Mechanisms) == 0 || !s.Policy.Enabled || len(s.Policy.SuperUsers) == 0 {
+				t.Errorf("brokers take %v, and have the policy %+v", s.Mechanisms, s.Policy)
+			}
+		}
+		for _, file := range files {
+			if !slices.ContainsFunc(c.Mounts, func(m mount) bool { return m.Path == filepath.Dir(file) }) {
+				t.Errorf("a %s reads %q, and has the mounts %v", role, file, c.Mounts)
+			}
+		}
+		for _, p := range []probe{c.Startup, c.Liveness, c.Readiness} {
+			if p.Get.Scheme != "HTTPS" {
+				t.Errorf("a %s is asked for %s without TLS", role, p.Get.Path)
 			}
 		}
 	}

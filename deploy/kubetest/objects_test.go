@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"io"
 	"os"
@@ -76,7 +77,7 @@ type port struct {
 }
 
 type probe struct {
-	Get struct{ Path, Port string } `yaml:"httpGet"`
+	Get struct{ Path, Port, Scheme string } `yaml:"httpGet"`
 }
 
 func check(t *testing.T, err error) {
@@ -132,7 +133,7 @@ func containerOf(t *testing.T, set, overlay string) container {
 		}
 	}
 	for _, p := range read[kustomization](t, filepath.Join("overlays", overlay, "kustomization.yaml"))[0].Patches {
-		if p.Target.Name != set {
+		if cmp.Or(p.Target.Name, set) != set {
 			continue
 		}
 		var operations []struct {
@@ -144,6 +145,15 @@ func containerOf(t *testing.T, set, overlay string) container {
 			switch strings.TrimPrefix(o.Path, "/spec/template/spec/containers/0/") {
 			case "args/-":
 				c.Args = append(c.Args, o.Value.Value)
+			case "volumeMounts/-":
+				c.Mounts = append(c.Mounts, mount{})
+				check(t, o.Value.Decode(&c.Mounts[len(c.Mounts)-1]))
+			case "startupProbe/httpGet/scheme":
+				c.Startup.Get.Scheme = o.Value.Value
+			case "livenessProbe/httpGet/scheme":
+				c.Liveness.Get.Scheme = o.Value.Value
+			case "readinessProbe/httpGet/scheme":
+				c.Readiness.Get.Scheme = o.Value.Value
 			case "env/-":
 				c.Env = append(c.Env, variable{})
 				check(t, o.Value.Decode(&c.Env[len(c.Env)-1]))

@@ -57,6 +57,8 @@ type Options struct {
 	Rate int
 	// Settings go to the nodes. A topic's setting stands for the broker's that gives its default.
 	Settings map[string]string
+	// Secure turns on TLS, authentication and ACLs.
+	Secure bool
 }
 
 // Check returns the first reason why the options make no run.

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
@@ -89,29 +88,17 @@ func (in *injector) awaitRecovery(ctx context.Context) error {
 func (in *injector) quorumIsWhole(ctx context.Context) error {
 	controllers := withRole(in.cluster.Nodes(), id.RoleController)
 	for _, n := range controllers {
-		if err := ready(ctx, n); err != nil {
+		if err := ready(ctx, in.cluster, n); err != nil {
 			return fmt.Errorf("%s is not ready: %w", n, err)
 		}
 	}
 	return in.watch.allVote(ctx, len(controllers))
 }
 
-func ready(ctx context.Context, n devcluster.Node) error {
+func ready(ctx context.Context, cluster *devcluster.Cluster, n devcluster.Node) error {
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+n.HTTP+"/readyz", nil)
-	if err != nil {
-		return err
-	}
-	response, err := (&http.Transport{DisableKeepAlives: true}).RoundTrip(request)
-	if err != nil {
-		return err
-	}
-	defer response.Body.Close()
-	if response.StatusCode != http.StatusOK {
-		return errors.New(response.Status)
-	}
-	return nil
+	return cluster.Security().Probe(ctx, n, "/readyz")
 }
 
 // intact returns nil if the segments in a log's folder have no bad place, or if there is no such folder,

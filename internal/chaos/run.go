@@ -68,7 +68,7 @@ func (r *Run) Do(ctx context.Context, tell func(history.Fault)) (result Result, 
 		}
 	}()
 	cluster, err := devcluster.Start(ctx, devcluster.Options{
-		Dir: dir, Brokers: r.options.Brokers(), FreePorts: true, Faults: true, Settings: r.options.nodeSettings(),
+		Dir: dir, Brokers: r.options.Brokers(), FreePorts: true, Faults: true, Secure: r.options.Secure, Settings: r.options.nodeSettings(),
 	})
 	if err != nil {
 		return Result{}, err
@@ -94,16 +94,20 @@ func (r *Run) Do(ctx context.Context, tell func(history.Fault)) (result Result, 
 // exercise does all that needs the cluster.
 func (r *Run) exercise(ctx context.Context, cluster *devcluster.Cluster, tell func(history.Fault)) (*history.Recorder, error) {
 	o := r.options
-	if err := createTopics(ctx, cluster, o.Workload); err != nil {
+	access, err := arrangeAccess(ctx, cluster, o.Workload.Topics)
+	if err != nil {
+		return nil, err
+	}
+	if err := createTopics(ctx, access.operator, o.Workload); err != nil {
 		return nil, err
 	}
 	recorder := history.NewRecorder()
-	watch, err := startWatch(cluster, o.Workload.Topics, recorder)
+	watch, err := startWatch(cluster, access.watch, o.Workload.Topics, recorder)
 	if err != nil {
 		return nil, err
 	}
 	defer watch.stop()
-	stage := &workload.Stage{Brokers: cluster.GRPCAddresses(), Acks: o.Acks, Rate: o.Rate, Seed: o.Seed, Recorder: recorder}
+	stage := &workload.Stage{Brokers: cluster.GRPCAddresses(), Access: access.workload, Acks: o.Acks, Rate: o.Rate, Seed: o.Seed, Recorder: recorder}
 	load := o.Workload.Start(stage)
 	defer load.Stop()
 
@@ -114,7 +118,7 @@ func (r *Run) exercise(ctx context.Context, cluster *devcluster.Cluster, tell fu
 		}
 		return "Waiting for the cluster to recover, " + written + " written"
 	})
-	operator, err := client.New(client.WithBrokers(cluster.GRPCAddresses()...))
+	operator, err := client.New(access.operator...)
 	if err != nil {
 		return nil, err
 	}
@@ -152,8 +156,8 @@ func withPatience(ctx context.Context, recorder *history.Recorder, work func(con
 	return err == nil
 }
 
-func createTopics(ctx context.Context, cluster *devcluster.Cluster, w workload.Workload) error {
-	c, err := client.New(client.WithBrokers(cluster.GRPCAddresses()...))
+func createTopics(ctx context.Context, operator []client.Option, w workload.Workload) error {
+	c, err := client.New(operator...)
 	if err != nil {
 		return err
 	}

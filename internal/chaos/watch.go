@@ -10,7 +10,7 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
-	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/credentials"
 
 	"github.com/sluicemq/sluice/client"
 	"github.com/sluicemq/sluice/internal/chaos/history"
@@ -45,7 +45,9 @@ type watch struct {
 	internal []history.Leadership
 }
 
-func startWatch(cluster *devcluster.Cluster, topics []client.NewTopic, recorder *history.Recorder) (*watch, error) {
+func startWatch(
+	cluster *devcluster.Cluster, access credentials.TransportCredentials, topics []client.NewTopic, recorder *history.Recorder,
+) (*watch, error) {
 	ctx, end := context.WithCancel(context.Background())
 	w := &watch{brokers: map[id.Node]*grpc.ClientConn{}, topics: topics, recorder: recorder, end: end, view: history.View{Controller: id.NoNode}}
 	redial := grpc.ConnectParams{Backoff: backoff.Config{BaseDelay: lookInterval, Multiplier: 1, MaxDelay: lookInterval}, MinConnectTimeout: askTimeout}
@@ -53,7 +55,7 @@ func startWatch(cluster *devcluster.Cluster, topics []client.NewTopic, recorder 
 		if n.Role != id.RoleBroker {
 			continue
 		}
-		conn, err := grpc.NewClient(n.GRPC, grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy(), grpc.WithConnectParams(redial))
+		conn, err := grpc.NewClient(n.GRPC, grpc.WithTransportCredentials(access), grpc.WithNoProxy(), grpc.WithConnectParams(redial))
 		if err != nil {
 			w.stop()
 			return nil, err

@@ -38,6 +38,7 @@ type chaosFlags struct {
 	workload, acks, report string
 	rate                   int
 	settings               pairs
+	secure                 bool
 }
 
 func newChaosCommand() *cobra.Command {
@@ -69,6 +70,7 @@ promise to survive with acks=all, so a weaker --acks shows what that loses.`,
 	addChoiceFlag(cmd, &f.acks, "acks", "", "wait for no replica, the leader, or all that are in sync", "0", "1", "all")
 	flags.Var(number[int]{&f.rate, chaos.MinRate, chaos.MaxRate}, "rate", "records to write a second")
 	flags.Var(&f.settings, "set", "a setting of the nodes, or of all topics; may be repeated")
+	flags.BoolVar(&f.secure, "secure", false, "turn on TLS, authentication and ACLs, and run the workload as an ordinary user")
 	flags.StringVar(&f.report, "report", "", "write an HTML report to this `FILE`")
 	out := addOutputFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
@@ -84,7 +86,7 @@ func (f *chaosFlags) options() (chaos.Options, error) {
 	acks, err := client.ParseAcks(f.acks)
 	all := workload.All()
 	options := chaos.Options{
-		Duration: f.duration, Seed: uint64(f.seed), Faults: f.faults, Acks: acks, Rate: f.rate, Settings: f.settings.settings(),
+		Duration: f.duration, Seed: uint64(f.seed), Faults: f.faults, Acks: acks, Rate: f.rate, Settings: f.settings.settings(), Secure: f.secure,
 		Workload: all[slices.IndexFunc(all, func(w workload.Workload) bool { return w.Name == f.workload })],
 	}
 	return options, errors.Join(err, options.Check())
@@ -97,6 +99,9 @@ func (f *chaosFlags) commandLine(cmd *cobra.Command) string {
 		if flag := cmd.Flags().Lookup(name); flag.Changed {
 			line += fmt.Sprintf(" --%s %s", name, flag.Value)
 		}
+	}
+	if f.secure {
+		line += " --secure"
 	}
 	for _, setting := range f.settings {
 		line += " --set " + shellWord(setting.key+"="+setting.value)

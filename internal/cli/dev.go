@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os/signal"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/sluicemq/sluice/internal/devcluster"
 	"github.com/sluicemq/sluice/internal/id"
+	"github.com/sluicemq/sluice/internal/profile"
 	"github.com/sluicemq/sluice/internal/terminal"
 )
 
@@ -32,9 +34,13 @@ func newDevCommand() *cobra.Command {
 The same folder reopens the same data and ports; delete it to start afresh. While the
 cluster is up, cluster.json in that folder lists the nodes, with their pids and addresses.
 A node that dies stays down until "sluice dev start". Settings go to the nodes whose role
-has them, and last for this run.`,
+has them, and last for this run.
+
+With --secure the cluster makes its own certificates and administrator, and prints how
+to connect. A folder that has been secure stays so.`,
 		Example: `  sluice dev
   sluice dev --dir .sluice/second --free-ports --set num.partitions=6
+  sluice dev --secure --dir .sluice/secure
   sluice dev kill 1 && sluice dev start 1
   sluice dev partition 1 && sluice dev heal`,
 		Args: func(cmd *cobra.Command, args []string) error {
@@ -48,6 +54,7 @@ has them, and last for this run.`,
 	cmd.Flags().IntVar(&options.Brokers, "num-brokers", 0, "how many brokers to run (default: as before, or 3)")
 	cmd.Flags().IntVar(&options.Controllers, "num-controllers", 0, "how many controllers to run: 1, 3 or 5 (default: as before, or 3)")
 	cmd.Flags().BoolVar(&options.FreePorts, "free-ports", false, "pick unused ports in place of 7071, 9092 and the rest")
+	cmd.Flags().BoolVar(&options.Secure, "secure", false, "turn on TLS, authentication and ACLs")
 	addNodeSettingsFlag(cmd, &flags, id.RoleBroker, id.RoleController)
 	out := addOutputFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
@@ -105,27 +112,39 @@ func runDev(cmd *cobra.Command, options devcluster.Options, out output) error {
 		return err
 	}
 
+	access, err := writeDevAccess(cluster)
+	if err != nil {
+		return errors.Join(err, cluster.Close())
+	}
 	// A reader that has left is no reason to end the cluster.
 	if out == outputJSON {
-		_ = printJSON(cmd, map[string][]devcluster.Node{"nodes": cluster.Nodes()})
+		_ = printJSON(cmd, struct {
+			Nodes    []devcluster.Node `json:"nodes"`
+			Security *devAccess        `json:"security,omitempty"`
+		}{cluster.Nodes(), access})
 	} else {
-		printDevBanner(cmd.ErrOrStderr(), cluster, options.Dir)
+		printDevBanner(cmd.ErrOrStderr(), cluster, access, options.Dir)
 	}
 	<-ctx.Done()
 	notef(cmd, "Stopping. The data stays in %s.", options.Dir)
 	return cluster.Close()
 }
 
-func printDevBanner(w io.Writer, cluster *devcluster.Cluster, dir string) {
+func printDevBanner(w io.Writer, cluster *devcluster.Cluster, access *devAccess, dir string) {
 	fmt.Fprintf(w, "Sluice is ready. Data and logs are in %s. Ctrl-C stops it.\n\n", terminal.Escape(dir))
 	table := terminal.NewTable("NODE", "ROLE", "GRPC", "KAFKA", "HTTP", "PID")
 	for _, n := range cluster.Nodes() {
 		table.Add(strconv.Itoa(int(n.ID)), string(n.Role), n.GRPC, n.Kafka, n.HTTP, strconv.Itoa(n.PID))
 	}
 	_ = table.Print(w)
+	if access != nil {
+		access.print(w)
+	}
 
 	fmt.Fprint(w, "\nTry, in another terminal:\n")
-	if !cluster.HasUsualPorts() {
+	if access != nil {
+		fmt.Fprintf(w, "  export %s=%s\n", profile.FileVariable, terminal.Escape(shellWord(access.ProfilesFile)))
+	} else if !cluster.HasUsualPorts() {
 		fmt.Fprintf(w, "  export SLUICE_BROKERS=%s\n", strings.Join(cluster.GRPCAddresses(), ","))
 	}
 	// The folder is spelled out, since the other terminal may be somewhere else.

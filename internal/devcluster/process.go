@@ -2,6 +2,7 @@ package devcluster
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -132,7 +133,7 @@ func (p *process) awaitEnd(ctx context.Context) error {
 func (p *process) await(ctx context.Context, path string, security *Security) error {
 	limited, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
-	for !Passes(limited, p.node, path, security) {
+	for security.Probe(limited, p.node, path) != nil {
 		select {
 		case <-time.After(pollInterval):
 		case <-p.ended:
@@ -147,22 +148,25 @@ func (p *process) await(ctx context.Context, path string, security *Security) er
 	return nil
 }
 
-// Passes asks one of a node's health checks. security is nil for an open cluster.
-func Passes(ctx context.Context, node Node, path string, security *Security) bool {
+// Probe asks one of a node's health checks, over plain HTTP if s is nil.
+func (s *Security) Probe(ctx context.Context, node Node, path string) error {
 	scheme := "http://"
-	if security != nil {
+	if s != nil {
 		scheme = "https://"
 	}
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, scheme+node.HTTP+path, nil)
 	if err != nil {
-		return false
+		return err
 	}
-	response, err := (&http.Transport{DisableKeepAlives: true, TLSClientConfig: security.TLS()}).RoundTrip(request)
+	response, err := (&http.Transport{DisableKeepAlives: true, TLSClientConfig: s.TLS()}).RoundTrip(request)
 	if err != nil {
-		return false
+		return err
 	}
-	_ = response.Body.Close()
-	return response.StatusCode == http.StatusOK
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		return errors.New(response.Status)
+	}
+	return nil
 }
 
 // failure explains a process that has ended.

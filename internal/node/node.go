@@ -13,6 +13,7 @@ import (
 	"time"
 
 	httpapi "github.com/sluicemq/sluice/api/http"
+	"github.com/sluicemq/sluice/auth"
 	"github.com/sluicemq/sluice/internal/config"
 	"github.com/sluicemq/sluice/internal/datadir"
 	"github.com/sluicemq/sluice/internal/faults"
@@ -27,6 +28,7 @@ const ExitTimeout = 25 * time.Second
 
 // process is what both roles have.
 type process struct {
+	audit    *auth.Audit // of a broker; may be nil
 	settings *config.Node
 	logger   *slog.Logger
 	hooks    *faults.Hooks // nil in an ordinary node
@@ -134,10 +136,7 @@ func newLogger(settings *config.Node, output io.Writer) *slog.Logger {
 
 func (p *process) announce() {
 	p.logger.Info("starting", "role", p.settings.Role, "dir", p.dir.Path(), "listeners", p.ports.bound.String())
-	if exposed := p.ports.exposed(); len(exposed) > 0 {
-		p.logger.Warn("LISTENING BEYOND LOOPBACK WITHOUT AUTHENTICATION OR ENCRYPTION: "+
-			"whoever can reach these ports can read, change and delete all data", "listeners", exposed.String())
-	}
+	warnOfGaps(p.settings, p.ports.exposed(), p.logger)
 }
 
 func (p *process) markReady() {

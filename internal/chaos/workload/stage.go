@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -19,7 +20,9 @@ const retryInterval = 50 * time.Millisecond
 // Stage is what the actors share.
 type Stage struct {
 	Brokers []string
-	Acks    client.Acks
+	// Access is how the actors log in, if they must.
+	Access []client.Option
+	Acks   client.Acks
 	// Rate is the records a second of all writers together.
 	Rate     int
 	Seed     uint64
@@ -36,7 +39,7 @@ func (s *Stage) Acknowledged() int64 { return s.acknowledged.Load() }
 
 // connect returns a client of its own for an actor, so that each has its own idea of the cluster.
 func (s *Stage) connect(name string, options ...client.Option) (*client.Client, error) {
-	return client.New(append(options, client.WithBrokers(s.Brokers...), client.WithClientID("chaos-"+name))...)
+	return client.New(append(slices.Concat(s.Access, options), client.WithBrokers(s.Brokers...), client.WithClientID("chaos-"+name))...)
 }
 
 // newRandom returns the next of the seed's streams of numbers.

@@ -1,5 +1,5 @@
 # The three-broker cluster, with a second address for each broker: a port on its machine.
-# Sluice has no authentication. Whoever reaches these ports can read, change and delete all data.
+# Without the patches of ../secure, whoever reaches these ports can read, change and delete all data.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
