@@ -53,7 +53,12 @@ func (k *kafkaConn) setting(version int16, kind kmsg.ConfigResourceType, resourc
 
 // kafkaChecks tries one version of each request, oldest first, on a topic that starts with four records.
 var kafkaChecks = map[kmsg.Key]func(t *testing.T, p kafkaTopic, v int16){
-	kmsg.DescribeQuorum: checkDescribeQuorum,
+	kmsg.DescribeQuorum:               checkDescribeQuorum,
+	kmsg.CreateACLs:                   checkCreateACLs,
+	kmsg.DescribeACLs:                 checkDescribeACLs,
+	kmsg.DeleteACLs:                   checkDeleteACLs,
+	kmsg.DescribeUserSCRAMCredentials: checkDescribeUsers,
+	kmsg.AlterUserSCRAMCredentials:    checkAlterUsers,
 	kmsg.Produce: func(t *testing.T, p kafkaTopic, v int16) {
 		end := p.list(10, -1).Offset
 		got := p.produce(v, kafkaBatch("e"))

@@ -52,6 +52,7 @@ func buildAndRun(m *testing.M) (status int, err error) {
 			_ = os.Unsetenv(name)
 		}
 	}
+	_ = os.Setenv("SLUICE_PROFILES_FILE", filepath.Join(scratch, "no-profiles.json"))
 	_ = os.Setenv("GORACE", "atexit_sleep_ms=0") // or else each process lingers for a second
 	status = m.Run()
 	return status, closeSharedCluster(status != 0)

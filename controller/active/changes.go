@@ -57,8 +57,16 @@ func (m *Machine) change(draft *decide.Draft, e Requested) *clusterv1.ChangeResp
 		err = draft.Decommission(id.Node(change.Decommission.GetNode()), change.Decommission.GetOnlyIfEmpty())
 	case *clusterv1.ChangeRequest_Recommission:
 		err = draft.Recommission(id.Node(change.Recommission.GetNode()))
+	case *clusterv1.ChangeRequest_AlterUser:
+		err = draft.AlterUser(change.AlterUser)
+	case *clusterv1.ChangeRequest_CreateAdmin:
+		err = draft.CreateAdmin(change.CreateAdmin)
 	case *clusterv1.ChangeRequest_ConfigureCluster:
 		err = configureCluster(draft, change.ConfigureCluster, response)
+	case *clusterv1.ChangeRequest_CreateAcls:
+		response.Acls, err = draft.CreateACLs(change.CreateAcls)
+	case *clusterv1.ChangeRequest_DeleteAcls:
+		response.Acls, err = draft.DeleteACLs(change.DeleteAcls)
 	case *clusterv1.ChangeRequest_RaiseLevel:
 		err = raiseLevel(draft, e, response)
 	case *clusterv1.ChangeRequest_AllocateProducerIds:

@@ -108,7 +108,7 @@ func (s *snapshots) write(saved *savedSnapshot, names ...string) error {
 	file.Write(saved.image)
 	data := binary.BigEndian.AppendUint32(file.Bytes(), crc32.Checksum(file.Bytes(), castagnoli))
 	for _, name := range names {
-		if err := vfs.WriteAtomic(s.fs, filepath.Join(s.dir, name), data); err != nil {
+		if err := vfs.WriteAtomic(private{s.fs}, filepath.Join(s.dir, name), data); err != nil {
 			return err
 		}
 	}

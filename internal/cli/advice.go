@@ -12,7 +12,8 @@ var advice = []struct {
 	cause error
 	text  string
 }{
-	{client.ErrUnreachable, `"sluice dev" starts a local cluster, and --brokers or ` + brokersVariable + " names another."},
+	{client.ErrUnreachable, `"sluice dev" starts a local cluster, and --brokers, --profile or ` + brokersVariable + " names another."},
+	{errcode.SASLAuthenticationFailed, `Log in with --user and --password-file, or with a profile, which serves only its own brokers; "sluice profile show" tells what is in use.`},
 	{errcode.UnknownTopicOrPartition, `"sluice topic list" shows the topics and their partition counts, and "sluice topic create NAME" makes a topic.`},
 	{errcode.TopicAlreadyExists, "Choose another name, or add --if-not-exists."},
 	{errcode.OffsetOutOfRange, `Each partition has its own offsets: see "sluice topic describe", and choose one with --partition.`},

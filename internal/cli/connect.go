@@ -4,19 +4,21 @@ import (
 	"context"
 	"io"
 	"log/slog"
-	"net"
-	"os"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/sluicemq/sluice/client"
+	"github.com/sluicemq/sluice/internal/profile"
 )
 
 const (
-	brokersVariable = "SLUICE_BROKERS"
-	clientID        = "sluice-cli"
+	brokersVariable  = "SLUICE_BROKERS"
+	profileVariable  = "SLUICE_PROFILE"
+	passwordVariable = "SLUICE_PASSWORD"
+	clientID         = "sluice-cli"
 
 	// defaultTimeout outlasts a failover, even of a broker that hangs while the controller changes.
 	defaultTimeout = 30 * time.Second
@@ -27,40 +29,42 @@ const (
 
 // A target is the cluster that a command talks to.
 type target struct {
-	brokers []string
+	cmd     *cobra.Command
+	profile string
+	// given is what the flags say of the connection.
+	given   profile.Profile
 	timeout time.Duration
+	// password is kept, so that a command that connects twice asks once.
+	password string
 }
 
-// addTargetFlags gives cmd --brokers and --timeout. Waits says what the time-out is for.
+// addTargetFlags gives cmd the connection flags and --timeout. Waits says what the time-out is for.
 func addTargetFlags(cmd *cobra.Command, waits string) *target {
-	t := &target{timeout: defaultTimeout}
-	cmd.Flags().StringSliceVar(&t.brokers, "brokers", nil,
-		"gRPC `addresses` of one or more brokers (default $"+brokersVariable+", or else the local cluster)")
+	t := &target{cmd: cmd, timeout: defaultTimeout}
 	cmd.Flags().Var(positiveDuration{&t.timeout}, "timeout", "how long to wait for "+waits)
+	cmd.Flags().StringVar(&t.profile, "profile", "", "connect as the profile with this `name` says (default $"+profileVariable+", or else the one in use)")
+	_ = cmd.RegisterFlagCompletionFunc("profile", completeProfile)
+	addConnectionFlags(cmd, &t.given, " (default $"+brokersVariable+", the profile's, or else the local cluster)")
+	listConnectionFlagsApart(cmd)
 	return t
 }
 
 // connect returns a client, which dials when it is first used.
 func (t *target) connect(options ...client.Option) (*client.Client, error) {
-	source, list := "--brokers", strings.Join(t.brokers, ",")
-	if list == "" {
-		source, list = brokersVariable, os.Getenv(brokersVariable)
+	chosen, err := t.resolve(options)
+	if err != nil {
+		return nil, err
 	}
-	addresses := strings.Fields(strings.ReplaceAll(list, ",", " "))
-	for _, address := range addresses {
-		if _, port, err := net.SplitHostPort(address); err != nil || port == "" || strings.Contains(address, "/") {
-			return nil, usagef("%s has %q, which is not HOST:PORT, such as 127.0.0.1:7071", source, address)
-		}
+	security, err := t.securityOptions(chosen)
+	if err != nil {
+		return nil, err
 	}
 	all := []client.Option{client.WithClientID(clientID)}
 	if t.timeout != defaultTimeout { // by default, a cluster that is not there is given up on sooner
 		all = append(all, client.WithConnectTimeout(t.timeout))
 	}
-	if len(addresses) > 0 {
-		all = append(all, client.WithBrokers(addresses...))
-	}
-	if all = append(all, options...); len(t.brokers) > 0 { // a setting overrides the variable, but not the flag
-		all = append(all, client.WithBrokers(addresses...))
+	if all = slices.Concat(all, options, security); len(chosen.Brokers) > 0 {
+		all = append(all, client.WithBrokers(chosen.Brokers...))
 	}
 	c, err := client.New(all...)
 	if err != nil {

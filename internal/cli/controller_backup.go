@@ -3,10 +3,7 @@ package cli
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -50,9 +47,10 @@ func newControllerBackupCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "backup FILE",
 		Short: "Save the cluster's metadata to a file",
-		Long: `Save the newest metadata that any broker holds: brokers, topics, settings and
-where partitions live. It has no records and no group offsets. This works with
-no controller, as long as a broker has been running since the quorum was lost.
+		Long: `Save the newest metadata that any broker holds: brokers, topics, settings,
+users' credentials and where partitions live. It has no records and no group
+offsets. This works with no controller, as long as a broker has been running
+since the quorum was lost.
 
 FILE is replaced atomically, and only its owner can read it. "-" is standard output.`,
 		Example: "  sluice controller backup metadata.backup",
@@ -77,7 +75,7 @@ FILE is replaced atomically, and only its owner can read it. "-" is standard out
 			if path == standardStream {
 				_, err = data.WriteTo(cmd.OutOrStdout())
 			} else {
-				err = writePrivately(path, data.Bytes())
+				err = vfs.WritePrivately(path, data.Bytes())
 			}
 			if err != nil {
 				return fmt.Errorf("cannot write the backup to %q: %w", path, err)
@@ -93,23 +91,4 @@ FILE is replaced atomically, and only its owner can read it. "-" is standard out
 		})
 	}
 	return cmd
-}
-
-// writePrivately replaces a file atomically with one of mode 0600.
-func writePrivately(path string, data []byte) error {
-	if found, err := os.Stat(path); err == nil && !found.Mode().IsRegular() {
-		return errors.New("it is not a regular file")
-	}
-	temp, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+"-*")
-	if err != nil {
-		return err
-	}
-	_, err = temp.Write(data)
-	if err = errors.Join(err, temp.Sync(), temp.Close()); err == nil {
-		err = os.Rename(temp.Name(), path)
-	}
-	if err != nil {
-		return errors.Join(err, os.Remove(temp.Name()))
-	}
-	return vfs.OS{}.SyncDir(filepath.Dir(path))
 }

@@ -27,7 +27,7 @@ func TestCommandReference(t *testing.T) {
 		page.WriteString("```\n")
 		heading := "\n| Flag | Meaning |\n|---|---|\n"
 		describe := func(flag *pflag.Flag) {
-			if flag.Hidden || flag.Name == "brokers" || flag.Name == "output" { // the page gives those two once, at its top
+			if flag.Hidden || flag.Annotations[connectionFlag] != nil || flag.Name == "output" { // the page gives those once, at its top
 				return
 			}
 			argument, usage := pflag.UnquoteUsage(flag)

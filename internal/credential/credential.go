@@ -172,3 +172,16 @@ func (c Credential) LogValue() slog.Value { return slog.StringValue(fmt.Sprint(c
 
 // MarshalText keeps the secrets out of JSON.
 func (c Credential) MarshalText() ([]byte, error) { return fmt.Append(nil, c), nil }
+
+// ForAll salts a password for every mechanism, with the default iterations.
+func ForAll(password string) ([]Credential, error) {
+	var all []Credential
+	for _, m := range Mechanisms() {
+		c, err := New(m, password, DefaultIterations)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, c)
+	}
+	return all, nil
+}

@@ -1,0 +1,92 @@
+package cli
+
+import (
+	"cmp"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/sluicemq/sluice/client"
+	"github.com/sluicemq/sluice/internal/profile"
+)
+
+// securityOptions reads the files that a connection names, and asks for its password if it must.
+func (t *target) securityOptions(p profile.Profile) ([]client.Option, error) {
+	if err := checkConnection(p); err != nil {
+		return nil, err
+	}
+	var options []client.Option
+	if p.UsesTLS() {
+		config, err := tlsConfigOf(p)
+		if err != nil {
+			return nil, err
+		}
+		options = append(options, client.WithTLS(config))
+	}
+	if p.User != "" {
+		if t.password == "" {
+			var err error
+			if t.password, err = t.passwordOf(p); err != nil {
+				return nil, err
+			}
+		}
+		options = append(options, client.WithPassword(p.User, t.password))
+	}
+	if p.Mechanism != "" {
+		options = append(options, client.WithMechanism(client.Mechanism(p.Mechanism)))
+	}
+	return options, nil
+}
+
+// checkConnection refuses settings that make no sense together.
+func checkConnection(p profile.Profile) error {
+	switch {
+	case p.User == "" && p.PasswordFile != "":
+		return usagef("--password-file needs --user")
+	case p.User == "" && p.Mechanism != "":
+		return usagef("--mechanism needs --user")
+	case p.KeyFile != "" && p.CertFile == "":
+		return usagef("--tls-key needs --tls-cert")
+	case p.Mechanism == string(client.Plain) && !p.UsesTLS():
+		return usagef("PLAIN sends the password itself, so it needs --tls or --tls-ca")
+	}
+	return nil
+}
+
+func (t *target) passwordOf(p profile.Profile) (string, error) {
+	if p.PasswordFile != "" {
+		return readPasswordFile(p.PasswordFile)
+	}
+	if password := cmp.Or(p.Password, os.Getenv(passwordVariable)); password != "" {
+		return password, nil
+	}
+	password, err := askPassword(t.cmd, fmt.Sprintf("Password of %s: ", p.User))
+	if errors.Is(err, errNoTerminal) {
+		return "", usagef("user %q needs a password: give --password-file, or set %s", p.User, passwordVariable)
+	}
+	return password, err
+}
+
+func tlsConfigOf(p profile.Profile) (*tls.Config, error) {
+	config := &tls.Config{MinVersion: tls.VersionTLS12, ServerName: p.ServerName}
+	if p.CAFile != "" {
+		authorities, err := os.ReadFile(p.CAFile)
+		if err != nil {
+			return nil, fmt.Errorf("cannot read the authorities of --tls-ca: %w", err)
+		}
+		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(authorities) {
+			return nil, fmt.Errorf(`%q has no certificate in PEM form, which begins "-----BEGIN CERTIFICATE-----"`, p.CAFile)
+		}
+	}
+	if p.CertFile != "" {
+		certificate, err := tls.LoadX509KeyPair(p.CertFile, cmp.Or(p.KeyFile, p.CertFile))
+		if err != nil {
+			return nil, fmt.Errorf("cannot use the certificate of --tls-cert with the key of --tls-key: %w", err)
+		}
+		// Go would withhold one of an authority that the broker does not list, and the refusal would not say why.
+		config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &certificate, nil }
+	}
+	return config, nil
+}
