@@ -1,5 +1,11 @@
 package acl
 
+import (
+	"cmp"
+	"fmt"
+	"strings"
+)
+
 // Filter selects rules. A field that is zero selects any value, so the zero Filter selects every rule. Text is compared
 // as it is: [Wildcard] and [Everyone] select only the rules that say so.
 type Filter struct {
@@ -16,6 +22,29 @@ type Filter struct {
 // Filter returns the filter that selects this rule alone.
 func (r Rule) Filter() Filter {
 	return Filter{r.Permission, r.Principal, r.Host, r.Operation, r.ResourceType, r.Name, r.PatternType}
+}
+
+// Rule returns the rule that has the filter's fields. It is well-formed only if they are all set.
+func (f Filter) Rule() Rule {
+	return Rule{f.Permission, f.Principal, f.Host, f.Operation, Pattern{f.ResourceType, f.Name, f.PatternType}}
+}
+
+// String lists the fields that are set.
+func (f Filter) String() string {
+	var parts []string
+	add := func(set bool, name, value string) {
+		if set {
+			parts = append(parts, fmt.Sprintf("%s=%.*q", name, MaxTextSize, value))
+		}
+	}
+	add(f.Permission != 0, "permission", f.Permission.String())
+	add(f.Principal != "", "principal", f.Principal)
+	add(f.Host != "", "host", f.Host)
+	add(f.Operation != 0, "operation", f.Operation.String())
+	add(f.ResourceType != 0, "resource-type", f.ResourceType.String())
+	add(f.Name != "", "name", f.Name)
+	add(f.PatternType != 0, "pattern-type", f.PatternType.String())
+	return cmp.Or(strings.Join(parts, " "), "every rule")
 }
 
 // Normalize returns the filter with its host spelled as in a stored rule, or says what is wrong with it.

@@ -176,3 +176,15 @@ func (t ResourceType) Operations() Operations {
 		return 0
 	}
 }
+
+// CheckOperation refuses an operation that cannot be done to a resource of this type.
+func (t ResourceType) CheckOperation(op Operation) error {
+	if t.Operations().Has(op) {
+		return nil
+	}
+	var list []string
+	for op := range t.Operations().Each() {
+		list = append(list, op.String())
+	}
+	return errcode.New(errcode.InvalidRequest, "the operations on a %s are %s; %s is not one of them", t, strings.Join(list, ", "), op)
+}

@@ -23,10 +23,8 @@ const (
 
 	// MaxTextSize bounds a rule's principal and its name, in bytes.
 	MaxTextSize = 1024
-	// MaxPerRequest bounds the rules that one request creates or deletes.
+	// MaxPerRequest bounds the rules that one request creates or deletes, and its filters.
 	MaxPerRequest = 10_000
-	// MaxFilters bounds the filters of one request.
-	MaxFilters = 1000
 
 	userPrefix = "User:"
 )

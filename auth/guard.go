@@ -83,16 +83,18 @@ func (g *Guard) decide(c *Caller, op Operation, r Resource) acl.Decision {
 		return acl.Decision{Allowed: true, Reason: acl.SuperUser}
 	}
 	rules := g.image().ACLs()
+	// The internal topics tell of every group and transaction, so only a rule that names one lets it be read.
+	byNameOnly := op == Read && r.Type == acl.Topic && metadata.IsInternal(r.Name)
 	var decisive *acl.Rule
 	rules.Visit(string(c.Principal), c.Host, r, func(rule *acl.Rule) {
-		if rule.Operations().Has(op) && (decisive == nil || rule.Permission == acl.Deny) {
+		if rule.Operations().Has(op) && (rule.Permission == acl.Deny || decisive == nil && (!byNameOnly || rule.Pattern == r.Literal())) {
 			decisive = rule
 		}
 	})
 	switch {
 	case decisive != nil:
 		return acl.Decision{Allowed: decisive.Permission == acl.Allow, Reason: acl.ByRule, Rule: decisive}
-	case g.policy.AllowUnguarded && !rules.Guards(r):
+	case g.policy.AllowUnguarded && !byNameOnly && !rules.Guards(r):
 		return acl.Decision{Allowed: true, Reason: acl.Unguarded}
 	}
 	return acl.Decision{Reason: acl.NoRule}

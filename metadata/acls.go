@@ -80,6 +80,19 @@ func (s *ACLs) Has(r acl.Rule) bool {
 
 // Select yields the rules that a normalized filter selects, in order of resource type, pattern type, name and principal.
 func (s *ACLs) Select(f acl.Filter) iter.Seq[acl.Rule] {
+	return func(yield func(acl.Rule) bool) {
+		for _, r := range s.candidates(f) {
+			if f.Matches(r.Rule) && !yield(r.Rule) {
+				return
+			}
+		}
+	}
+}
+
+// Candidates is the number of rules that [ACLs.Select] compares with the filter.
+func (s *ACLs) Candidates(f acl.Filter) int { return len(s.candidates(f)) }
+
+func (s *ACLs) candidates(f acl.Filter) ruleList {
 	rules := s.all
 	if f.Principal != "" {
 		rules = s.byPrincipal[f.Principal]
@@ -87,13 +100,7 @@ func (s *ACLs) Select(f acl.Filter) iter.Seq[acl.Rule] {
 	if f.ResourceType != 0 && f.Name != "" && (f.PatternType == acl.Literal || f.PatternType == acl.Prefixed) {
 		rules = rules.of(acl.Pattern{ResourceType: f.ResourceType, Name: f.Name, PatternType: f.PatternType})
 	}
-	return func(yield func(acl.Rule) bool) {
-		for _, r := range rules {
-			if f.Matches(r.Rule) && !yield(r.Rule) {
-				return
-			}
-		}
-	}
+	return rules
 }
 
 // Guards reports whether any rule, for any principal, covers the resource.

@@ -31,6 +31,7 @@ type Image struct {
 	loads          map[id.Node]Load
 	nextProducerID record.ProducerID
 	recovery       id.Recovery
+	acls           *ACLs // nil for none
 
 	users           table[User]
 	userCount       int

@@ -41,6 +41,7 @@ func recordsBetween(from, to *Image) []*clusterv1.Record {
 		records = append(records, &clusterv1.Record{Kind: &clusterv1.Record_Settings{Settings: r}})
 	}
 	records = appendUsers(records, from, to)
+	records = appendACLs(records, from, to)
 	for _, b := range to.brokers {
 		if from.Broker(b.ID) != b {
 			records = append(records, brokerRecord(b))

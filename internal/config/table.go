@@ -25,6 +25,7 @@ const (
 	AdvertisedListeners  = "advertised.listeners"
 	QuorumSize           = "controller.quorum.size"
 	AutoCreateTopics     = "auto.create.topics.enable"
+	AdminFile            = "bootstrap.admin.file"
 	OffsetsReplicas      = "offsets.topic.replication.factor"
 	TransactionsReplicas = "transaction.state.log.replication.factor"
 	defaultReplicas      = "default.replication.factor"
@@ -97,6 +98,11 @@ var nodeSettings = []Setting{
 			"A process that has ended is noticed at once if its port refuses.",
 	}.milliseconds(100*time.Millisecond, time.Hour, func(n *Node, v time.Duration) { n.SessionTimeout = v }),
 	Setting{
+		Name: "broker.dns.wait.ms", Defaults: brokers("0"),
+		Doc: "How long a starting broker waits for its advertised PEER name to resolve to one of its own addresses, before it joins " +
+			"all the same. Where addresses change at a restart, set it above the time for which DNS caches a name.",
+	}.milliseconds(0, time.Hour, func(n *Node, v time.Duration) { n.NameWait = v }),
+	Setting{
 		Name: "replica.lag.time.max.ms", Defaults: brokers("10000"),
 		Doc: "A follower that has lacked a record for this long leaves the ISR.",
 	}.milliseconds(100*time.Millisecond, time.Hour, func(n *Node, v time.Duration) { n.ReplicaLagTime = v }),
@@ -113,6 +119,14 @@ var nodeSettings = []Setting{
 		Name: AutoCreateTopics, Defaults: brokers("false"),
 		Doc: "Create a topic when a client first asks for it. It is on in sluice dev.",
 	}.boolean(func(n *Node, v bool) { n.AutoCreateTopics = v }),
+	Setting{
+		Name: AdminFile, Defaults: brokers(""),
+		Doc: "A file with one line, NAME:PASSWORD. That user is created if the cluster has never had one. Name it in super.users too.",
+	}.text(0, 4096, func(n *Node, v string) { n.AdminFile = v }),
+	Setting{
+		Name: "bootstrap.admin.generation", Defaults: brokers("1"),
+		Doc: "Raise it to have the user in bootstrap.admin.file created, or its password reset, once more.",
+	}.integer(1, math.MaxInt32, func(n *Node, v int64) { n.AdminGeneration = int(v) }),
 	Setting{
 		Name: "offsets.topic.num.partitions", Defaults: brokers("12"),
 		Doc: "The partitions of the internal topic that holds groups and their offsets. It is created on first use, and never grows.",
@@ -199,6 +213,32 @@ var nodeSettings = []Setting{
 		Name: "connections.max.idle.ms", Defaults: brokers("600000"),
 		Doc: "A Kafka connection that has been idle for this long is closed.",
 	}.milliseconds(time.Millisecond, longestWait, func(n *Node, v time.Duration) { n.IdleTimeout = v }),
+
+	Setting{
+		Name: Mechanisms, Defaults: brokers(""),
+		Doc: "How clients may prove a password, at both doors. With any, every client must authenticate. " +
+			"PLAIN needs TLS, and also allows Basic authorization in gRPC and HTTP.",
+	}.checked("any of SCRAM-SHA-256, SCRAM-SHA-512 and PLAIN, separated by commas", setMechanisms),
+	Setting{
+		Name: "authorizer.enable", Defaults: brokers("false"),
+		Doc: "Refuse whatever no ACL allows. Give every broker the same value.",
+	}.boolean(func(n *Node, v bool) { n.Policy.Enabled = v }),
+	Setting{
+		Name: "super.users", Defaults: brokers(""),
+		Doc: "The principals that may do everything, whatever the ACLs say.",
+	}.parsed("principals separated by semicolons, such as User:admin;User:ops", setSuperUsers),
+	Setting{
+		Name: "allow.everyone.if.no.acl.found", Defaults: brokers("false"),
+		Doc: "Open a resource to everyone while no ACL covers it. That includes the cluster, and so the ACLs themselves.",
+	}.boolean(func(n *Node, v bool) { n.Policy.AllowUnguarded = v }),
+	Setting{
+		Name: "audit.log.dir", Defaults: brokers(""),
+		Doc: "A folder of this broker's own for the audit log. Without one, a broker with authentication or ACLs writes those lines to its log.",
+	}.text(0, 4096, func(n *Node, v string) { n.AuditDir = v }),
+	Setting{
+		Name: "audit.log.max.bytes", Defaults: brokers("67108864"),
+		Doc: "The size of each of the up to four files in audit.log.dir.",
+	}.integer(mebibyte, math.MaxInt64, func(n *Node, v int64) { n.AuditBytes = v }),
 
 	Setting{
 		Name: QuorumSize, Defaults: controllers("3"),

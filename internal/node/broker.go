@@ -24,11 +24,21 @@ func (p *process) runBroker(ctx context.Context, doors *doors) error {
 		return err
 	}
 	defer simple.Close()
-	p.health.judgeBy(func() error { return errRecovering })
-	b, err := broker.Open(p.brokerConfig())
+	stopAudit, err := p.startAudit()
 	if err != nil {
 		return err
 	}
+	defer stopAudit()
+	p.health.judgeBy(func() error { return errRecovering })
+	brokerConfig := p.brokerConfig()
+	if brokerConfig.FirstAdmin, err = firstAdmin(p.settings); err != nil {
+		return err
+	}
+	b, err := broker.Open(brokerConfig)
+	if err != nil {
+		return err
+	}
+	p.awaitOwnName(ctx)
 	grpcDoor := grpcapi.New(b, grpcapi.Config{Logger: p.logger, Gateway: simple})
 	kafkaDoor := kafkaapi.New(b, kafkaapi.Config{
 		Logger:             p.logger,
@@ -111,6 +121,8 @@ func (p *process) brokerConfig() broker.Config {
 		CompactionKeyBytes:     s.CompactionKeyBytes,
 	}
 	c.Support = s.Support
+	c.Policy, c.Audit = s.Policy, p.audit
+	c.Authentication = s.Authentication()
 	for _, setting := range config.Settings() {
 		c.NodeSettingNames = append(c.NodeSettingNames, setting.Name)
 	}

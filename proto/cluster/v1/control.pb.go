@@ -1542,6 +1542,8 @@ type ChangeRequest struct {
 	//	*ChangeRequest_Recommission
 	//	*ChangeRequest_AlterUser
 	//	*ChangeRequest_CreateAdmin
+	//	*ChangeRequest_CreateAcls
+	//	*ChangeRequest_DeleteAcls
 	//	*ChangeRequest_ChangeQuorum
 	Change        isChangeRequest_Change `protobuf_oneof:"change"`
 	unknownFields protoimpl.UnknownFields
@@ -1709,6 +1711,24 @@ func (x *ChangeRequest) GetCreateAdmin() *CreateAdmin {
 	return nil
 }
 
+func (x *ChangeRequest) GetCreateAcls() *ACLList {
+	if x != nil {
+		if x, ok := x.Change.(*ChangeRequest_CreateAcls); ok {
+			return x.CreateAcls
+		}
+	}
+	return nil
+}
+
+func (x *ChangeRequest) GetDeleteAcls() *ACLList {
+	if x != nil {
+		if x, ok := x.Change.(*ChangeRequest_DeleteAcls); ok {
+			return x.DeleteAcls
+		}
+	}
+	return nil
+}
+
 func (x *ChangeRequest) GetChangeQuorum() *ChangeQuorum {
 	if x != nil {
 		if x, ok := x.Change.(*ChangeRequest_ChangeQuorum); ok {
@@ -1774,6 +1794,15 @@ type ChangeRequest_CreateAdmin struct {
 	CreateAdmin *CreateAdmin `protobuf:"bytes,17,opt,name=create_admin,json=createAdmin,proto3,oneof"`
 }
 
+type ChangeRequest_CreateAcls struct {
+	CreateAcls *ACLList `protobuf:"bytes,18,opt,name=create_acls,json=createAcls,proto3,oneof"`
+}
+
+type ChangeRequest_DeleteAcls struct {
+	// What any of these filters selects.
+	DeleteAcls *ACLList `protobuf:"bytes,19,opt,name=delete_acls,json=deleteAcls,proto3,oneof"`
+}
+
 type ChangeRequest_ChangeQuorum struct {
 	ChangeQuorum *ChangeQuorum `protobuf:"bytes,20,opt,name=change_quorum,json=changeQuorum,proto3,oneof"`
 }
@@ -1803,6 +1832,10 @@ func (*ChangeRequest_Recommission) isChangeRequest_Change() {}
 func (*ChangeRequest_AlterUser) isChangeRequest_Change() {}
 
 func (*ChangeRequest_CreateAdmin) isChangeRequest_Change() {}
+
+func (*ChangeRequest_CreateAcls) isChangeRequest_Change() {}
+
+func (*ChangeRequest_DeleteAcls) isChangeRequest_Change() {}
 
 func (*ChangeRequest_ChangeQuorum) isChangeRequest_Change() {}
 
@@ -2592,8 +2625,11 @@ type ChangeResponse struct {
 	SettingsBefore map[string]string `protobuf:"bytes,20,rep,name=settings_before,json=settingsBefore,proto3" json:"settings_before,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	SettingsAfter  map[string]string `protobuf:"bytes,21,rep,name=settings_after,json=settingsAfter,proto3" json:"settings_after,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// For RaiseLevel, also with `validate_only`: the metadata version before and after.
-	LevelBefore   uint32 `protobuf:"varint,22,opt,name=level_before,json=levelBefore,proto3" json:"level_before,omitempty"`
-	LevelAfter    uint32 `protobuf:"varint,23,opt,name=level_after,json=levelAfter,proto3" json:"level_after,omitempty"`
+	LevelBefore uint32 `protobuf:"varint,22,opt,name=level_before,json=levelBefore,proto3" json:"level_before,omitempty"`
+	LevelAfter  uint32 `protobuf:"varint,23,opt,name=level_after,json=levelAfter,proto3" json:"level_after,omitempty"`
+	// Also with `validate_only`. For `create_acls`, one list of the rules that were new. For `delete_acls`, a list for
+	// each filter.
+	Acls          []*ACLList `protobuf:"bytes,30,rep,name=acls,proto3" json:"acls,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2703,6 +2739,13 @@ func (x *ChangeResponse) GetLevelAfter() uint32 {
 		return x.LevelAfter
 	}
 	return 0
+}
+
+func (x *ChangeResponse) GetAcls() []*ACLList {
+	if x != nil {
+		return x.Acls
+	}
+	return nil
 }
 
 // QuorumRequest asks for a controller's view.
@@ -3370,6 +3413,51 @@ func (x *CreateAdmin) GetGeneration() int32 {
 	return 0
 }
 
+// ACLList is some rules, or some filters.
+type ACLList struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Acls          []*ACLRecord           `protobuf:"bytes,1,rep,name=acls,proto3" json:"acls,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ACLList) Reset() {
+	*x = ACLList{}
+	mi := &file_cluster_v1_control_proto_msgTypes[43]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ACLList) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ACLList) ProtoMessage() {}
+
+func (x *ACLList) ProtoReflect() protoreflect.Message {
+	mi := &file_cluster_v1_control_proto_msgTypes[43]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ACLList.ProtoReflect.Descriptor instead.
+func (*ACLList) Descriptor() ([]byte, []int) {
+	return file_cluster_v1_control_proto_rawDescGZIP(), []int{43}
+}
+
+func (x *ACLList) GetAcls() []*ACLRecord {
+	if x != nil {
+		return x.Acls
+	}
+	return nil
+}
+
 var File_cluster_v1_control_proto protoreflect.FileDescriptor
 
 const file_cluster_v1_control_proto_rawDesc = "" +
@@ -3482,7 +3570,7 @@ const file_cluster_v1_control_proto_rawDesc = "" +
 	"\fHeartbeatAck\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\x03R\x05token\"A\n" +
 	"\bRefusals\x125\n" +
-	"\tproposals\x18\x01 \x03(\v2\x17.cluster.v1.ISRProposalR\tproposals\"\xc1\a\n" +
+	"\tproposals\x18\x01 \x03(\v2\x17.cluster.v1.ISRProposalR\tproposals\"\xb1\b\n" +
 	"\rChangeRequest\x12#\n" +
 	"\rvalidate_only\x18\x01 \x01(\bR\fvalidateOnly\x12<\n" +
 	"\fcreate_topic\x18\x02 \x01(\v2\x17.cluster.v1.CreateTopicH\x00R\vcreateTopic\x12<\n" +
@@ -3501,7 +3589,11 @@ const file_cluster_v1_control_proto_rawDesc = "" +
 	"\frecommission\x18\f \x01(\v2\x18.cluster.v1.RecommissionH\x00R\frecommission\x126\n" +
 	"\n" +
 	"alter_user\x18\x10 \x01(\v2\x15.cluster.v1.AlterUserH\x00R\talterUser\x12<\n" +
-	"\fcreate_admin\x18\x11 \x01(\v2\x17.cluster.v1.CreateAdminH\x00R\vcreateAdmin\x12?\n" +
+	"\fcreate_admin\x18\x11 \x01(\v2\x17.cluster.v1.CreateAdminH\x00R\vcreateAdmin\x126\n" +
+	"\vcreate_acls\x18\x12 \x01(\v2\x13.cluster.v1.ACLListH\x00R\n" +
+	"createAcls\x126\n" +
+	"\vdelete_acls\x18\x13 \x01(\v2\x13.cluster.v1.ACLListH\x00R\n" +
+	"deleteAcls\x12?\n" +
 	"\rchange_quorum\x18\x14 \x01(\v2\x18.cluster.v1.ChangeQuorumH\x00R\fchangeQuorumB\b\n" +
 	"\x06change\"#\n" +
 	"\vReplicaList\x12\x14\n" +
@@ -3562,7 +3654,7 @@ const file_cluster_v1_control_proto_rawDesc = "" +
 	"\x04node\x18\x01 \x01(\x05R\x04node\x12\"\n" +
 	"\ronly_if_empty\x18\x02 \x01(\bR\vonlyIfEmpty\"\"\n" +
 	"\fRecommission\x12\x12\n" +
-	"\x04node\x18\x01 \x01(\x05R\x04node\"\x99\x06\n" +
+	"\x04node\x18\x01 \x01(\x05R\x04node\"\xc2\x06\n" +
 	"\x0eChangeResponse\x12'\n" +
 	"\x05error\x18\x01 \x01(\v2\x11.cluster.v1.ErrorR\x05error\x12#\n" +
 	"\rimage_version\x18\x02 \x01(\x04R\fimageVersion\x12*\n" +
@@ -3575,7 +3667,8 @@ const file_cluster_v1_control_proto_rawDesc = "" +
 	"\x0esettings_after\x18\x15 \x03(\v2-.cluster.v1.ChangeResponse.SettingsAfterEntryR\rsettingsAfter\x12!\n" +
 	"\flevel_before\x18\x16 \x01(\rR\vlevelBefore\x12\x1f\n" +
 	"\vlevel_after\x18\x17 \x01(\rR\n" +
-	"levelAfter\x1aR\n" +
+	"levelAfter\x12'\n" +
+	"\x04acls\x18\x1e \x03(\v2\x13.cluster.v1.ACLListR\x04acls\x1aR\n" +
 	"\x11TargetErrorsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\x05R\x03key\x12'\n" +
 	"\x05value\x18\x02 \x01(\v2\x11.cluster.v1.ErrorR\x05value:\x028\x01\x1aA\n" +
@@ -3641,7 +3734,9 @@ const file_cluster_v1_control_proto_rawDesc = "" +
 	"\x04user\x18\x01 \x01(\v2\x16.cluster.v1.UserRecordR\x04user\x12\x1e\n" +
 	"\n" +
 	"generation\x18\x02 \x01(\x05R\n" +
-	"generation*]\n" +
+	"generation\"4\n" +
+	"\aACLList\x12)\n" +
+	"\x04acls\x18\x01 \x03(\v2\x15.cluster.v1.ACLRecordR\x04acls*]\n" +
 	"\vDrainReason\x12\x1c\n" +
 	"\x18DRAIN_REASON_UNSPECIFIED\x10\x00\x12\x19\n" +
 	"\x15DRAIN_REASON_STOPPING\x10\x01\x12\x15\n" +
@@ -3665,7 +3760,7 @@ func file_cluster_v1_control_proto_rawDescGZIP() []byte {
 }
 
 var file_cluster_v1_control_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
-var file_cluster_v1_control_proto_msgTypes = make([]protoimpl.MessageInfo, 48)
+var file_cluster_v1_control_proto_msgTypes = make([]protoimpl.MessageInfo, 49)
 var file_cluster_v1_control_proto_goTypes = []any{
 	(DrainReason)(0),            // 0: cluster.v1.DrainReason
 	(SettingEdit_Op)(0),         // 1: cluster.v1.SettingEdit.Op
@@ -3714,23 +3809,25 @@ var file_cluster_v1_control_proto_goTypes = []any{
 	(*HeldTopic)(nil),           // 44: cluster.v1.HeldTopic
 	(*AlterUser)(nil),           // 45: cluster.v1.AlterUser
 	(*CreateAdmin)(nil),         // 46: cluster.v1.CreateAdmin
-	nil,                         // 47: cluster.v1.Register.TopicDefaultsEntry
-	nil,                         // 48: cluster.v1.CreateTopic.SettingsEntry
-	nil,                         // 49: cluster.v1.ChangeResponse.TargetErrorsEntry
-	nil,                         // 50: cluster.v1.ChangeResponse.SettingsBeforeEntry
-	nil,                         // 51: cluster.v1.ChangeResponse.SettingsAfterEntry
-	(*Support)(nil),             // 52: cluster.v1.Support
-	(*Entry)(nil),               // 53: cluster.v1.Entry
-	(*CredentialRecord)(nil),    // 54: cluster.v1.CredentialRecord
-	(*UserRecord)(nil),          // 55: cluster.v1.UserRecord
+	(*ACLList)(nil),             // 47: cluster.v1.ACLList
+	nil,                         // 48: cluster.v1.Register.TopicDefaultsEntry
+	nil,                         // 49: cluster.v1.CreateTopic.SettingsEntry
+	nil,                         // 50: cluster.v1.ChangeResponse.TargetErrorsEntry
+	nil,                         // 51: cluster.v1.ChangeResponse.SettingsBeforeEntry
+	nil,                         // 52: cluster.v1.ChangeResponse.SettingsAfterEntry
+	(*Support)(nil),             // 53: cluster.v1.Support
+	(*Entry)(nil),               // 54: cluster.v1.Entry
+	(*CredentialRecord)(nil),    // 55: cluster.v1.CredentialRecord
+	(*UserRecord)(nil),          // 56: cluster.v1.UserRecord
+	(*ACLRecord)(nil),           // 57: cluster.v1.ACLRecord
 }
 var file_cluster_v1_control_proto_depIdxs = []int32{
 	6,  // 0: cluster.v1.SessionRequest.register:type_name -> cluster.v1.Register
 	7,  // 1: cluster.v1.SessionRequest.heartbeat:type_name -> cluster.v1.Heartbeat
 	8,  // 2: cluster.v1.SessionRequest.partitions:type_name -> cluster.v1.PartitionRequests
-	47, // 3: cluster.v1.Register.topic_defaults:type_name -> cluster.v1.Register.TopicDefaultsEntry
+	48, // 3: cluster.v1.Register.topic_defaults:type_name -> cluster.v1.Register.TopicDefaultsEntry
 	0,  // 4: cluster.v1.Register.drain:type_name -> cluster.v1.DrainReason
-	52, // 5: cluster.v1.Register.support:type_name -> cluster.v1.Support
+	53, // 5: cluster.v1.Register.support:type_name -> cluster.v1.Support
 	43, // 6: cluster.v1.Register.holdings:type_name -> cluster.v1.Holdings
 	0,  // 7: cluster.v1.Heartbeat.drain:type_name -> cluster.v1.DrainReason
 	9,  // 8: cluster.v1.PartitionRequests.proposals:type_name -> cluster.v1.ISRProposal
@@ -3744,7 +3841,7 @@ var file_cluster_v1_control_proto_depIdxs = []int32{
 	17, // 16: cluster.v1.SessionResponse.committed:type_name -> cluster.v1.Committed
 	18, // 17: cluster.v1.SessionResponse.heartbeat_ack:type_name -> cluster.v1.HeartbeatAck
 	19, // 18: cluster.v1.SessionResponse.refusals:type_name -> cluster.v1.Refusals
-	53, // 19: cluster.v1.Committed.entry:type_name -> cluster.v1.Entry
+	54, // 19: cluster.v1.Committed.entry:type_name -> cluster.v1.Entry
 	9,  // 20: cluster.v1.Refusals.proposals:type_name -> cluster.v1.ISRProposal
 	22, // 21: cluster.v1.ChangeRequest.create_topic:type_name -> cluster.v1.CreateTopic
 	23, // 22: cluster.v1.ChangeRequest.delete_topic:type_name -> cluster.v1.DeleteTopic
@@ -3759,41 +3856,45 @@ var file_cluster_v1_control_proto_depIdxs = []int32{
 	34, // 31: cluster.v1.ChangeRequest.recommission:type_name -> cluster.v1.Recommission
 	45, // 32: cluster.v1.ChangeRequest.alter_user:type_name -> cluster.v1.AlterUser
 	46, // 33: cluster.v1.ChangeRequest.create_admin:type_name -> cluster.v1.CreateAdmin
-	42, // 34: cluster.v1.ChangeRequest.change_quorum:type_name -> cluster.v1.ChangeQuorum
-	21, // 35: cluster.v1.CreateTopic.placement:type_name -> cluster.v1.ReplicaList
-	48, // 36: cluster.v1.CreateTopic.settings:type_name -> cluster.v1.CreateTopic.SettingsEntry
-	21, // 37: cluster.v1.GrowTopic.placement:type_name -> cluster.v1.ReplicaList
-	28, // 38: cluster.v1.ConfigureTopic.edits:type_name -> cluster.v1.SettingEdit
-	28, // 39: cluster.v1.ConfigureCluster.edits:type_name -> cluster.v1.SettingEdit
-	1,  // 40: cluster.v1.SettingEdit.op:type_name -> cluster.v1.SettingEdit.Op
-	32, // 41: cluster.v1.Reassign.targets:type_name -> cluster.v1.PartitionTarget
-	21, // 42: cluster.v1.PartitionTarget.replicas:type_name -> cluster.v1.ReplicaList
-	4,  // 43: cluster.v1.ChangeResponse.error:type_name -> cluster.v1.Error
-	49, // 44: cluster.v1.ChangeResponse.target_errors:type_name -> cluster.v1.ChangeResponse.TargetErrorsEntry
-	50, // 45: cluster.v1.ChangeResponse.settings_before:type_name -> cluster.v1.ChangeResponse.SettingsBeforeEntry
-	51, // 46: cluster.v1.ChangeResponse.settings_after:type_name -> cluster.v1.ChangeResponse.SettingsAfterEntry
-	38, // 47: cluster.v1.QuorumResponse.members:type_name -> cluster.v1.QuorumMember
-	41, // 48: cluster.v1.ReleasesResponse.controllers:type_name -> cluster.v1.ControllerRelease
-	52, // 49: cluster.v1.ControllerRelease.support:type_name -> cluster.v1.Support
-	2,  // 50: cluster.v1.ChangeQuorum.op:type_name -> cluster.v1.ChangeQuorum.Op
-	44, // 51: cluster.v1.Holdings.topics:type_name -> cluster.v1.HeldTopic
-	3,  // 52: cluster.v1.AlterUser.expect:type_name -> cluster.v1.AlterUser.Expect
-	54, // 53: cluster.v1.AlterUser.set:type_name -> cluster.v1.CredentialRecord
-	55, // 54: cluster.v1.CreateAdmin.user:type_name -> cluster.v1.UserRecord
-	4,  // 55: cluster.v1.ChangeResponse.TargetErrorsEntry.value:type_name -> cluster.v1.Error
-	5,  // 56: cluster.v1.ControlService.Session:input_type -> cluster.v1.SessionRequest
-	20, // 57: cluster.v1.ControlService.Change:input_type -> cluster.v1.ChangeRequest
-	36, // 58: cluster.v1.ControlService.Quorum:input_type -> cluster.v1.QuorumRequest
-	39, // 59: cluster.v1.ControlService.Releases:input_type -> cluster.v1.ReleasesRequest
-	14, // 60: cluster.v1.ControlService.Session:output_type -> cluster.v1.SessionResponse
-	35, // 61: cluster.v1.ControlService.Change:output_type -> cluster.v1.ChangeResponse
-	37, // 62: cluster.v1.ControlService.Quorum:output_type -> cluster.v1.QuorumResponse
-	40, // 63: cluster.v1.ControlService.Releases:output_type -> cluster.v1.ReleasesResponse
-	60, // [60:64] is the sub-list for method output_type
-	56, // [56:60] is the sub-list for method input_type
-	56, // [56:56] is the sub-list for extension type_name
-	56, // [56:56] is the sub-list for extension extendee
-	0,  // [0:56] is the sub-list for field type_name
+	47, // 34: cluster.v1.ChangeRequest.create_acls:type_name -> cluster.v1.ACLList
+	47, // 35: cluster.v1.ChangeRequest.delete_acls:type_name -> cluster.v1.ACLList
+	42, // 36: cluster.v1.ChangeRequest.change_quorum:type_name -> cluster.v1.ChangeQuorum
+	21, // 37: cluster.v1.CreateTopic.placement:type_name -> cluster.v1.ReplicaList
+	49, // 38: cluster.v1.CreateTopic.settings:type_name -> cluster.v1.CreateTopic.SettingsEntry
+	21, // 39: cluster.v1.GrowTopic.placement:type_name -> cluster.v1.ReplicaList
+	28, // 40: cluster.v1.ConfigureTopic.edits:type_name -> cluster.v1.SettingEdit
+	28, // 41: cluster.v1.ConfigureCluster.edits:type_name -> cluster.v1.SettingEdit
+	1,  // 42: cluster.v1.SettingEdit.op:type_name -> cluster.v1.SettingEdit.Op
+	32, // 43: cluster.v1.Reassign.targets:type_name -> cluster.v1.PartitionTarget
+	21, // 44: cluster.v1.PartitionTarget.replicas:type_name -> cluster.v1.ReplicaList
+	4,  // 45: cluster.v1.ChangeResponse.error:type_name -> cluster.v1.Error
+	50, // 46: cluster.v1.ChangeResponse.target_errors:type_name -> cluster.v1.ChangeResponse.TargetErrorsEntry
+	51, // 47: cluster.v1.ChangeResponse.settings_before:type_name -> cluster.v1.ChangeResponse.SettingsBeforeEntry
+	52, // 48: cluster.v1.ChangeResponse.settings_after:type_name -> cluster.v1.ChangeResponse.SettingsAfterEntry
+	47, // 49: cluster.v1.ChangeResponse.acls:type_name -> cluster.v1.ACLList
+	38, // 50: cluster.v1.QuorumResponse.members:type_name -> cluster.v1.QuorumMember
+	41, // 51: cluster.v1.ReleasesResponse.controllers:type_name -> cluster.v1.ControllerRelease
+	53, // 52: cluster.v1.ControllerRelease.support:type_name -> cluster.v1.Support
+	2,  // 53: cluster.v1.ChangeQuorum.op:type_name -> cluster.v1.ChangeQuorum.Op
+	44, // 54: cluster.v1.Holdings.topics:type_name -> cluster.v1.HeldTopic
+	3,  // 55: cluster.v1.AlterUser.expect:type_name -> cluster.v1.AlterUser.Expect
+	55, // 56: cluster.v1.AlterUser.set:type_name -> cluster.v1.CredentialRecord
+	56, // 57: cluster.v1.CreateAdmin.user:type_name -> cluster.v1.UserRecord
+	57, // 58: cluster.v1.ACLList.acls:type_name -> cluster.v1.ACLRecord
+	4,  // 59: cluster.v1.ChangeResponse.TargetErrorsEntry.value:type_name -> cluster.v1.Error
+	5,  // 60: cluster.v1.ControlService.Session:input_type -> cluster.v1.SessionRequest
+	20, // 61: cluster.v1.ControlService.Change:input_type -> cluster.v1.ChangeRequest
+	36, // 62: cluster.v1.ControlService.Quorum:input_type -> cluster.v1.QuorumRequest
+	39, // 63: cluster.v1.ControlService.Releases:input_type -> cluster.v1.ReleasesRequest
+	14, // 64: cluster.v1.ControlService.Session:output_type -> cluster.v1.SessionResponse
+	35, // 65: cluster.v1.ControlService.Change:output_type -> cluster.v1.ChangeResponse
+	37, // 66: cluster.v1.ControlService.Quorum:output_type -> cluster.v1.QuorumResponse
+	40, // 67: cluster.v1.ControlService.Releases:output_type -> cluster.v1.ReleasesResponse
+	64, // [64:68] is the sub-list for method output_type
+	60, // [60:64] is the sub-list for method input_type
+	60, // [60:60] is the sub-list for extension type_name
+	60, // [60:60] is the sub-list for extension extendee
+	0,  // [0:60] is the sub-list for field type_name
 }
 
 func init() { file_cluster_v1_control_proto_init() }
@@ -3829,6 +3930,8 @@ func file_cluster_v1_control_proto_init() {
 		(*ChangeRequest_Recommission)(nil),
 		(*ChangeRequest_AlterUser)(nil),
 		(*ChangeRequest_CreateAdmin)(nil),
+		(*ChangeRequest_CreateAcls)(nil),
+		(*ChangeRequest_DeleteAcls)(nil),
 		(*ChangeRequest_ChangeQuorum)(nil),
 	}
 	type x struct{}
@@ -3837,7 +3940,7 @@ func file_cluster_v1_control_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_cluster_v1_control_proto_rawDesc), len(file_cluster_v1_control_proto_rawDesc)),
 			NumEnums:      4,
-			NumMessages:   48,
+			NumMessages:   49,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -212,6 +212,7 @@ type Record struct {
 	//	*Record_ProducerIds
 	//	*Record_Settings
 	//	*Record_Recovery
+	//	*Record_Acls
 	//	*Record_User
 	//	*Record_AdminGeneration
 	Kind          isRecord_Kind `protobuf_oneof:"kind"`
@@ -328,6 +329,15 @@ func (x *Record) GetRecovery() *RecoveryRecord {
 	return nil
 }
 
+func (x *Record) GetAcls() *ACLsRecord {
+	if x != nil {
+		if x, ok := x.Kind.(*Record_Acls); ok {
+			return x.Acls
+		}
+	}
+	return nil
+}
+
 func (x *Record) GetUser() *UserRecord {
 	if x != nil {
 		if x, ok := x.Kind.(*Record_User); ok {
@@ -382,6 +392,10 @@ type Record_Recovery struct {
 	Recovery *RecoveryRecord `protobuf:"bytes,10,opt,name=recovery,proto3,oneof"`
 }
 
+type Record_Acls struct {
+	Acls *ACLsRecord `protobuf:"bytes,14,opt,name=acls,proto3,oneof"`
+}
+
 type Record_User struct {
 	User *UserRecord `protobuf:"bytes,12,opt,name=user,proto3,oneof"`
 }
@@ -405,6 +419,8 @@ func (*Record_ProducerIds) isRecord_Kind() {}
 func (*Record_Settings) isRecord_Kind() {}
 
 func (*Record_Recovery) isRecord_Kind() {}
+
+func (*Record_Acls) isRecord_Kind() {}
 
 func (*Record_User) isRecord_Kind() {}
 
@@ -1451,6 +1467,152 @@ func (x *AdminGenerationRecord) GetGeneration() int32 {
 	return 0
 }
 
+// ACLsRecord removes some rules and adds others.
+type ACLsRecord struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Removed       []*ACLRecord           `protobuf:"bytes,1,rep,name=removed,proto3" json:"removed,omitempty"`
+	Added         []*ACLRecord           `protobuf:"bytes,2,rep,name=added,proto3" json:"added,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ACLsRecord) Reset() {
+	*x = ACLsRecord{}
+	mi := &file_cluster_v1_metadata_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ACLsRecord) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ACLsRecord) ProtoMessage() {}
+
+func (x *ACLsRecord) ProtoReflect() protoreflect.Message {
+	mi := &file_cluster_v1_metadata_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ACLsRecord.ProtoReflect.Descriptor instead.
+func (*ACLsRecord) Descriptor() ([]byte, []int) {
+	return file_cluster_v1_metadata_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *ACLsRecord) GetRemoved() []*ACLRecord {
+	if x != nil {
+		return x.Removed
+	}
+	return nil
+}
+
+func (x *ACLsRecord) GetAdded() []*ACLRecord {
+	if x != nil {
+		return x.Added
+	}
+	return nil
+}
+
+// ACLRecord is one rule, with Kafka's numbers. In a request it may be a filter, whose empty fields select anything.
+type ACLRecord struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Permission    int32                  `protobuf:"varint,1,opt,name=permission,proto3" json:"permission,omitempty"`
+	Principal     string                 `protobuf:"bytes,2,opt,name=principal,proto3" json:"principal,omitempty"`
+	Host          string                 `protobuf:"bytes,3,opt,name=host,proto3" json:"host,omitempty"`
+	Operation     int32                  `protobuf:"varint,4,opt,name=operation,proto3" json:"operation,omitempty"`
+	ResourceType  int32                  `protobuf:"varint,5,opt,name=resource_type,json=resourceType,proto3" json:"resource_type,omitempty"`
+	Name          string                 `protobuf:"bytes,6,opt,name=name,proto3" json:"name,omitempty"`
+	PatternType   int32                  `protobuf:"varint,7,opt,name=pattern_type,json=patternType,proto3" json:"pattern_type,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ACLRecord) Reset() {
+	*x = ACLRecord{}
+	mi := &file_cluster_v1_metadata_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ACLRecord) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ACLRecord) ProtoMessage() {}
+
+func (x *ACLRecord) ProtoReflect() protoreflect.Message {
+	mi := &file_cluster_v1_metadata_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ACLRecord.ProtoReflect.Descriptor instead.
+func (*ACLRecord) Descriptor() ([]byte, []int) {
+	return file_cluster_v1_metadata_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *ACLRecord) GetPermission() int32 {
+	if x != nil {
+		return x.Permission
+	}
+	return 0
+}
+
+func (x *ACLRecord) GetPrincipal() string {
+	if x != nil {
+		return x.Principal
+	}
+	return ""
+}
+
+func (x *ACLRecord) GetHost() string {
+	if x != nil {
+		return x.Host
+	}
+	return ""
+}
+
+func (x *ACLRecord) GetOperation() int32 {
+	if x != nil {
+		return x.Operation
+	}
+	return 0
+}
+
+func (x *ACLRecord) GetResourceType() int32 {
+	if x != nil {
+		return x.ResourceType
+	}
+	return 0
+}
+
+func (x *ACLRecord) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *ACLRecord) GetPatternType() int32 {
+	if x != nil {
+		return x.PatternType
+	}
+	return 0
+}
+
 var File_cluster_v1_metadata_proto protoreflect.FileDescriptor
 
 const file_cluster_v1_metadata_proto_rawDesc = "" +
@@ -1464,7 +1626,7 @@ const file_cluster_v1_metadata_proto_rawDesc = "" +
 	"\bSnapshot\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x04R\aversion\x12,\n" +
-	"\arecords\x18\x03 \x03(\v2\x12.cluster.v1.RecordR\arecords\"\xdf\x04\n" +
+	"\arecords\x18\x03 \x03(\v2\x12.cluster.v1.RecordR\arecords\"\x8d\x05\n" +
 	"\x06Record\x125\n" +
 	"\acluster\x18\x01 \x01(\v2\x19.cluster.v1.ClusterRecordH\x00R\acluster\x122\n" +
 	"\x06broker\x18\x02 \x01(\v2\x18.cluster.v1.BrokerRecordH\x00R\x06broker\x12/\n" +
@@ -1477,6 +1639,7 @@ const file_cluster_v1_metadata_proto_rawDesc = "" +
 	"\bsettings\x18\a \x01(\v2\x1a.cluster.v1.SettingsRecordH\x00R\bsettings\x128\n" +
 	"\brecovery\x18\n" +
 	" \x01(\v2\x1a.cluster.v1.RecoveryRecordH\x00R\brecovery\x12,\n" +
+	"\x04acls\x18\x0e \x01(\v2\x16.cluster.v1.ACLsRecordH\x00R\x04acls\x12,\n" +
 	"\x04user\x18\f \x01(\v2\x16.cluster.v1.UserRecordH\x00R\x04user\x12N\n" +
 	"\x10admin_generation\x18\r \x01(\v2!.cluster.v1.AdminGenerationRecordH\x00R\x0fadminGenerationB\x06\n" +
 	"\x04kind\".\n" +
@@ -1583,7 +1746,21 @@ const file_cluster_v1_metadata_proto_rawDesc = "" +
 	"\x15AdminGenerationRecord\x12\x1e\n" +
 	"\n" +
 	"generation\x18\x01 \x01(\x05R\n" +
-	"generationB7Z5github.com/sluicemq/sluice/proto/cluster/v1;clusterv1b\x06proto3"
+	"generation\"j\n" +
+	"\n" +
+	"ACLsRecord\x12/\n" +
+	"\aremoved\x18\x01 \x03(\v2\x15.cluster.v1.ACLRecordR\aremoved\x12+\n" +
+	"\x05added\x18\x02 \x03(\v2\x15.cluster.v1.ACLRecordR\x05added\"\xd7\x01\n" +
+	"\tACLRecord\x12\x1e\n" +
+	"\n" +
+	"permission\x18\x01 \x01(\x05R\n" +
+	"permission\x12\x1c\n" +
+	"\tprincipal\x18\x02 \x01(\tR\tprincipal\x12\x12\n" +
+	"\x04host\x18\x03 \x01(\tR\x04host\x12\x1c\n" +
+	"\toperation\x18\x04 \x01(\x05R\toperation\x12#\n" +
+	"\rresource_type\x18\x05 \x01(\x05R\fresourceType\x12\x12\n" +
+	"\x04name\x18\x06 \x01(\tR\x04name\x12!\n" +
+	"\fpattern_type\x18\a \x01(\x05R\vpatternTypeB7Z5github.com/sluicemq/sluice/proto/cluster/v1;clusterv1b\x06proto3"
 
 var (
 	file_cluster_v1_metadata_proto_rawDescOnce sync.Once
@@ -1598,7 +1775,7 @@ func file_cluster_v1_metadata_proto_rawDescGZIP() []byte {
 }
 
 var file_cluster_v1_metadata_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_cluster_v1_metadata_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
+var file_cluster_v1_metadata_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
 var file_cluster_v1_metadata_proto_goTypes = []any{
 	(BrokerRecord_State)(0),       // 0: cluster.v1.BrokerRecord.State
 	(*Entry)(nil),                 // 1: cluster.v1.Entry
@@ -1619,9 +1796,11 @@ var file_cluster_v1_metadata_proto_goTypes = []any{
 	(*UserRecord)(nil),            // 16: cluster.v1.UserRecord
 	(*CredentialRecord)(nil),      // 17: cluster.v1.CredentialRecord
 	(*AdminGenerationRecord)(nil), // 18: cluster.v1.AdminGenerationRecord
-	nil,                           // 19: cluster.v1.BrokerRecord.TopicDefaultsEntry
-	nil,                           // 20: cluster.v1.TopicRecord.SettingsEntry
-	nil,                           // 21: cluster.v1.SettingsRecord.SettingsEntry
+	(*ACLsRecord)(nil),            // 19: cluster.v1.ACLsRecord
+	(*ACLRecord)(nil),             // 20: cluster.v1.ACLRecord
+	nil,                           // 21: cluster.v1.BrokerRecord.TopicDefaultsEntry
+	nil,                           // 22: cluster.v1.TopicRecord.SettingsEntry
+	nil,                           // 23: cluster.v1.SettingsRecord.SettingsEntry
 }
 var file_cluster_v1_metadata_proto_depIdxs = []int32{
 	3,  // 0: cluster.v1.Entry.records:type_name -> cluster.v1.Record
@@ -1634,22 +1813,25 @@ var file_cluster_v1_metadata_proto_depIdxs = []int32{
 	12, // 7: cluster.v1.Record.producer_ids:type_name -> cluster.v1.ProducerIDsRecord
 	13, // 8: cluster.v1.Record.settings:type_name -> cluster.v1.SettingsRecord
 	15, // 9: cluster.v1.Record.recovery:type_name -> cluster.v1.RecoveryRecord
-	16, // 10: cluster.v1.Record.user:type_name -> cluster.v1.UserRecord
-	18, // 11: cluster.v1.Record.admin_generation:type_name -> cluster.v1.AdminGenerationRecord
-	0,  // 12: cluster.v1.BrokerRecord.state:type_name -> cluster.v1.BrokerRecord.State
-	19, // 13: cluster.v1.BrokerRecord.topic_defaults:type_name -> cluster.v1.BrokerRecord.TopicDefaultsEntry
-	14, // 14: cluster.v1.BrokerRecord.support:type_name -> cluster.v1.Support
-	20, // 15: cluster.v1.TopicRecord.settings:type_name -> cluster.v1.TopicRecord.SettingsEntry
-	8,  // 16: cluster.v1.PartitionsRecord.partitions:type_name -> cluster.v1.PartitionRecord
-	9,  // 17: cluster.v1.PartitionRecord.move:type_name -> cluster.v1.MoveRecord
-	10, // 18: cluster.v1.PartitionRecord.departed:type_name -> cluster.v1.DepartureRecord
-	21, // 19: cluster.v1.SettingsRecord.settings:type_name -> cluster.v1.SettingsRecord.SettingsEntry
-	17, // 20: cluster.v1.UserRecord.credentials:type_name -> cluster.v1.CredentialRecord
-	21, // [21:21] is the sub-list for method output_type
-	21, // [21:21] is the sub-list for method input_type
-	21, // [21:21] is the sub-list for extension type_name
-	21, // [21:21] is the sub-list for extension extendee
-	0,  // [0:21] is the sub-list for field type_name
+	19, // 10: cluster.v1.Record.acls:type_name -> cluster.v1.ACLsRecord
+	16, // 11: cluster.v1.Record.user:type_name -> cluster.v1.UserRecord
+	18, // 12: cluster.v1.Record.admin_generation:type_name -> cluster.v1.AdminGenerationRecord
+	0,  // 13: cluster.v1.BrokerRecord.state:type_name -> cluster.v1.BrokerRecord.State
+	21, // 14: cluster.v1.BrokerRecord.topic_defaults:type_name -> cluster.v1.BrokerRecord.TopicDefaultsEntry
+	14, // 15: cluster.v1.BrokerRecord.support:type_name -> cluster.v1.Support
+	22, // 16: cluster.v1.TopicRecord.settings:type_name -> cluster.v1.TopicRecord.SettingsEntry
+	8,  // 17: cluster.v1.PartitionsRecord.partitions:type_name -> cluster.v1.PartitionRecord
+	9,  // 18: cluster.v1.PartitionRecord.move:type_name -> cluster.v1.MoveRecord
+	10, // 19: cluster.v1.PartitionRecord.departed:type_name -> cluster.v1.DepartureRecord
+	23, // 20: cluster.v1.SettingsRecord.settings:type_name -> cluster.v1.SettingsRecord.SettingsEntry
+	17, // 21: cluster.v1.UserRecord.credentials:type_name -> cluster.v1.CredentialRecord
+	20, // 22: cluster.v1.ACLsRecord.removed:type_name -> cluster.v1.ACLRecord
+	20, // 23: cluster.v1.ACLsRecord.added:type_name -> cluster.v1.ACLRecord
+	24, // [24:24] is the sub-list for method output_type
+	24, // [24:24] is the sub-list for method input_type
+	24, // [24:24] is the sub-list for extension type_name
+	24, // [24:24] is the sub-list for extension extendee
+	0,  // [0:24] is the sub-list for field type_name
 }
 
 func init() { file_cluster_v1_metadata_proto_init() }
@@ -1666,6 +1848,7 @@ func file_cluster_v1_metadata_proto_init() {
 		(*Record_ProducerIds)(nil),
 		(*Record_Settings)(nil),
 		(*Record_Recovery)(nil),
+		(*Record_Acls)(nil),
 		(*Record_User)(nil),
 		(*Record_AdminGeneration)(nil),
 	}
@@ -1675,7 +1858,7 @@ func file_cluster_v1_metadata_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_cluster_v1_metadata_proto_rawDesc), len(file_cluster_v1_metadata_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   21,
+			NumMessages:   23,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
