@@ -55,7 +55,7 @@ linters:
         leaves:
           list-mode: lax
           files: ["**/errcode/**", "**/acl/**", "**/record/**", "**/priority/**", "**/internal/id/**", "**/internal/buffer/**", "**/internal/vfs/**",
-                  "**/internal/wire/**", "**/internal/peer/**", "**/internal/certs/**", "**/internal/suggest/**", "**/internal/datadir/**",
+                  "**/internal/wire/**", "**/internal/peer/**", "**/internal/certs/**", "**/internal/credential/**", "**/internal/suggest/**", "**/internal/datadir/**",
                   "**/storage/**", "**/isr/**", "**/metadata/**", "**/membership/**", "!$test"]
           deny: &module
             - pkg: github.com/sluicemq/sluice/
@@ -72,6 +72,7 @@ linters:
             - &wire github.com/sluicemq/sluice/internal/wire
             - &peer github.com/sluicemq/sluice/internal/peer
             - &certs github.com/sluicemq/sluice/internal/certs
+            - &credential github.com/sluicemq/sluice/internal/credential
             - &suggest github.com/sluicemq/sluice/internal/suggest
             - &datadir github.com/sluicemq/sluice/internal/datadir
             - github.com/sluicemq/sluice/metadata$
@@ -79,7 +80,7 @@ linters:
           list-mode: lax
           files: ["**/client/**", "!$test"]
           deny: *module
-          allow: [*acl, *errcode, *record, *priority, *id, *buffer, *wire, *suggest, *vfs,
+          allow: [*credential, *acl, *errcode, *record, *priority, *id, *buffer, *wire, *suggest, *vfs,
                   github.com/sluicemq/sluice/proto/sluice/, github.com/sluicemq/sluice/client]
         replication:
           list-mode: lax
@@ -92,7 +93,7 @@ linters:
           list-mode: lax
           files: ["**/controller/**", "!**/cmd/**", "!$test"]
           deny: *module
-          allow: [*acl, *errcode, *record, *priority, *proto, *id, *vfs, *wire, *peer, *suggest, *datadir,
+          allow: [*credential, *acl, *errcode, *record, *priority, *proto, *id, *vfs, *wire, *peer, *suggest, *datadir,
                   github.com/sluicemq/sluice/metadata, github.com/sluicemq/sluice/membership,
                   github.com/sluicemq/sluice/controller]
         coordinator:
@@ -107,11 +108,16 @@ linters:
           files: ["**/balance/**", "!$test"]
           deny: *module
           allow: [*acl, *errcode, *id, github.com/sluicemq/sluice/metadata$]
+        auth:
+          list-mode: lax
+          files: ["**/auth/**", "!$test"]
+          deny: *module
+          allow: [*acl, *errcode, *id, *credential, *vfs, github.com/sluicemq/sluice/metadata$, &auth github.com/sluicemq/sluice/auth]
         broker:
           list-mode: lax
           files: ["**/broker/**", "!**/cmd/**", "!$test"]
           deny: *module
-          allow: [*acl, *errcode, *record, *proto, *id, *buffer, *vfs, *wire, *peer, *suggest, *datadir,
+          allow: [*auth, *credential, *acl, *errcode, *record, *proto, *id, *buffer, *vfs, *wire, *peer, *suggest, *datadir,
                   github.com/sluicemq/sluice/storage, github.com/sluicemq/sluice/isr,
                   github.com/sluicemq/sluice/metadata, github.com/sluicemq/sluice/membership,
                   github.com/sluicemq/sluice/replication, github.com/sluicemq/sluice/coordinator,
@@ -120,7 +126,7 @@ linters:
           list-mode: lax
           files: ["**/api/grpc/**", "**/api/kafka/**", "**/api/http/**", "!$test"]
           deny: *module
-          allow: [*acl, *errcode, *record, *proto, *id, *buffer, *wire, *suggest,
+          allow: [*auth, *credential, *certs, *acl, *errcode, *record, *proto, *id, *buffer, *wire, *suggest,
                   github.com/sluicemq/sluice/broker, github.com/sluicemq/sluice/metadata,
                   github.com/sluicemq/sluice/coordinator/, github.com/sluicemq/sluice/api/kafka/]
         gateway:

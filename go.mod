@@ -33,6 +33,11 @@ require (
 )
 
 require (
+	github.com/xdg-go/scram v1.4.1
+	github.com/xdg-go/stringprep v1.0.5 // indirect
+)
+
+require (
 	github.com/armon/go-metrics v0.4.1 // indirect
 	github.com/boltdb/bolt v1.3.1 // indirect
 	github.com/cespare/xxhash/v2 v2.3.0 // indirect

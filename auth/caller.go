@@ -36,6 +36,13 @@ func (c *Caller) Named(clientID string) *Caller {
 	return &named
 }
 
+// As returns the same caller with the principal of a session.
+func (c *Caller) As(s *Session) *Caller {
+	proved := *c
+	proved.Principal = s.Principal
+	return &proved
+}
+
 // HostOf returns the host of a connection's remote address. It is the zero value if that is not TCP's.
 func HostOf(remote net.Addr) netip.Addr {
 	tcp, _ := remote.(*net.TCPAddr)

@@ -5,6 +5,7 @@ import (
 	"net"
 	"time"
 
+	"github.com/sluicemq/sluice/auth"
 	"github.com/sluicemq/sluice/coordinator/txn"
 	"github.com/sluicemq/sluice/internal/datadir"
 	"github.com/sluicemq/sluice/internal/id"
@@ -65,6 +66,15 @@ type Config struct {
 	ProducerExpiration time.Duration
 	// CompactionKeyBytes bounds the memory that holds keys while a log is compacted.
 	CompactionKeyBytes int
+
+	// Authentication says how clients prove who they are.
+	Authentication auth.Methods
+	// Policy says whether and how ACLs are enforced. Audit may be nil; whoever makes it also runs it.
+	Policy auth.Policy
+	Audit  *auth.Audit
+
+	// FirstAdmin is created before any client is served.
+	FirstAdmin FirstAdmin
 
 	// Settings is shown to clients that ask for the broker's settings.
 	Settings []Setting

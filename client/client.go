@@ -66,6 +66,7 @@ func defaultClientConfig() cluster.Config {
 		Seeds:          []string{"127.0.0.1:7071", "127.0.0.1:7072", "127.0.0.1:7073"},
 		ClientID:       "sluice-go",
 		ConnectTimeout: 5 * time.Second,
+		Mechanism:      string(SCRAMSHA256),
 	}
 }
 
@@ -107,7 +108,7 @@ func checkClientConfig(config cluster.Config) error {
 			return errcode.New(errcode.InvalidConfig, "%q is not a broker's address: write it as host:port, such as 127.0.0.1:7071", address)
 		}
 	}
-	return nil
+	return checkLogin(config)
 }
 
 // Close closes the client's producers, consumers and readers, and then its connections. It waits for the result of

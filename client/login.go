@@ -1,6 +1,12 @@
 package client
 
-import "github.com/sluicemq/sluice/client/internal/cluster"
+import (
+	"strings"
+
+	"github.com/sluicemq/sluice/client/internal/cluster"
+	"github.com/sluicemq/sluice/errcode"
+	"github.com/sluicemq/sluice/internal/credential"
+)
 
 // Mechanism is a way to prove a password, under its SASL name.
 type Mechanism string
@@ -9,7 +15,7 @@ type Mechanism string
 const (
 	SCRAMSHA256 Mechanism = "SCRAM-SHA-256"
 	SCRAMSHA512 Mechanism = "SCRAM-SHA-512"
-	Plain       Mechanism = "PLAIN"
+	Plain       Mechanism = cluster.PlainMechanism
 )
 
 // WithPassword makes the client log in as a user on every connection. By default it sends no credentials, other
@@ -21,4 +27,21 @@ func WithPassword(user, password string) Option {
 // WithMechanism chooses how the password is proved. The default is [SCRAMSHA256].
 func WithMechanism(m Mechanism) Option {
 	return option(func(c *cluster.Config) { c.Mechanism = string(m) })
+}
+
+func checkLogin(config cluster.Config) error {
+	switch m := Mechanism(config.Mechanism); {
+	case m != SCRAMSHA256 && m != SCRAMSHA512 && m != Plain:
+		return errcode.New(errcode.InvalidConfig, "the mechanism %.40q is unknown: use %s, %s or %s", m, SCRAMSHA256, SCRAMSHA512, Plain)
+	case config.Password == nil:
+		return nil
+	case config.User == "" || strings.ContainsRune(config.User, 0):
+		return errcode.New(errcode.InvalidConfig, "a password needs the name of its user, and %.100q is none", config.User)
+	case m == Plain && config.TLS == nil:
+		return errcode.New(errcode.InvalidConfig, "%s would send the password in the clear: turn on TLS, or use %s", Plain, SCRAMSHA256)
+	}
+	if err := credential.CheckPassword(config.Password()); err != nil {
+		return errcode.New(errcode.InvalidConfig, "cannot log in as %.100q: %s", config.User, errcode.Message(err))
+	}
+	return nil
 }

@@ -10,6 +10,14 @@ import (
 	"github.com/sluicemq/sluice/auth"
 )
 
+// withCaller makes a call anonymous, unless the gate has found out whose it is.
+func withCaller(ctx context.Context) context.Context {
+	if auth.CallerOf(ctx) != nil {
+		return ctx
+	}
+	return auth.WithCaller(ctx, anonymous(ctx))
+}
+
 // anonymous returns the caller of a call, as far as it is known without authentication.
 func anonymous(ctx context.Context) *auth.Caller {
 	caller := &auth.Caller{Principal: auth.Anonymous, ClientID: clientIDOf(ctx)}

@@ -9,7 +9,6 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/status"
 
-	"github.com/sluicemq/sluice/auth"
 	"github.com/sluicemq/sluice/errcode"
 	"github.com/sluicemq/sluice/internal/wire"
 )
@@ -18,7 +17,7 @@ import (
 const ownMethods = "/sluice."
 
 func (s *Server) unary(ctx context.Context, request any, info *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (response any, err error) {
-	ctx = auth.WithCaller(ctx, anonymous(ctx))
+	ctx = withCaller(ctx)
 	err = s.call(ctx, info.FullMethod, func() (err error) {
 		response, err = handle(ctx, request)
 		return err
@@ -30,7 +29,7 @@ func (s *Server) unary(ctx context.Context, request any, info *grpc.UnaryServerI
 func (s *Server) stream(service any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handle grpc.StreamHandler) error {
 	ctx, cancel := context.WithCancel(context.WithValue(stream.Context(), callerGoneKey{}, stream.Context().Done()))
 	defer cancel()
-	ctx = auth.WithCaller(ctx, anonymous(ctx))
+	ctx = withCaller(ctx)
 	defer context.AfterFunc(s.stopping, cancel)()
 	return s.call(ctx, info.FullMethod, func() error {
 		err := handle(service, &stoppableStream{ServerStream: stream, ctx: ctx})

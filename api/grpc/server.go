@@ -47,7 +47,7 @@ type Config struct {
 type Server struct {
 	broker *broker.Broker
 	logger *slog.Logger
-	grpc   *grpc.Server
+	grpc   *gate
 	health *health.Server
 	calls  atomic.Int32
 
@@ -66,17 +66,21 @@ func New(b *broker.Broker, config Config) *Server {
 		s.logger = slog.New(slog.DiscardHandler)
 	}
 	s.stopping, s.stop = context.WithCancel(context.Background())
-	s.grpc = grpc.NewServer(append(wire.ServerOptions(),
+	s.grpc = &gate{authenticator: b.Authenticator(), ready: b.Ready(), stopping: s.stopping.Done()}
+	s.grpc.Server = grpc.NewServer(append(wire.ServerOptions(),
 		grpc.MaxConcurrentStreams(maxCallsPerConnection),
 		grpc.MaxHeaderListSize(maxHeaderBytes),
 		grpc.ConnectionTimeout(handshakeTimeout),
 		grpc.UnaryInterceptor(s.unary),
-		grpc.StreamInterceptor(s.stream),
+		grpc.StreamInterceptor(s.grpc.before(s.stream)),
 		grpc.WaitForHandlers(true),
 	)...)
+	sluicev1.RegisterLoginServiceServer(s.grpc, &loginService{gate: s.grpc})
 	sluicev1.RegisterLogServiceServer(s.grpc, &logService{Server: s})
 	sluicev1.RegisterAdminServiceServer(s.grpc, &adminService{broker: b})
+	sluicev1.RegisterACLServiceServer(s.grpc, &aclService{broker: b})
 	sluicev1.RegisterBalanceServiceServer(s.grpc, &balanceService{broker: b})
+	sluicev1.RegisterUserServiceServer(s.grpc, &userService{broker: b})
 	sluicev1.RegisterClusterServiceServer(s.grpc, &clusterService{broker: b})
 	sluicev1.RegisterGroupServiceServer(s.grpc, &groupService{Server: s, groups: b.Groups()})
 	sluicev1.RegisterTransactionServiceServer(s.grpc, &transactionService{broker: b})

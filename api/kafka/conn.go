@@ -34,6 +34,7 @@ type conn struct {
 	// caller is the sender of the request in hand, and ctx carries it. Only the connection's goroutine reads them.
 	caller *auth.Caller
 	ctx    context.Context
+	login  login
 
 	// life ends, and ctx with it, when no more requests are to be read. The replies that are due are still sent.
 	life   context.Context
@@ -45,6 +46,7 @@ func (s *Server) serve(socket net.Conn) {
 	c.life, c.hangUp = context.WithCancelCause(s.serving)
 	c.become(&auth.Caller{Principal: auth.Anonymous, Host: auth.HostOf(socket.RemoteAddr())})
 	defer c.hangUp(nil)
+	defer c.beginLogin()()
 	defer context.AfterFunc(c.ctx, c.in.Interrupt)()
 	defer context.AfterFunc(s.flushing, func() { c.out.Abort(errShutdown) })()
 
@@ -88,6 +90,9 @@ func (c *conn) serveRequest() error {
 	if err != nil {
 		return err
 	}
+	if err := c.admitLogin(kind.key, size); err != nil {
+		return err
+	}
 	// Wait before reading, so that a client that is slow to take its replies holds no budget meanwhile.
 	if kind.pipelined {
 		err = c.out.AwaitRoom()
@@ -105,7 +110,7 @@ func (c *conn) serveRequest() error {
 	r, err := kind.open(f)
 	if err == nil {
 		c.noteClientID(r.clientID)
-		err = kind.serve(c, r)
+		err = c.serveAdmitted(kind, r)
 	}
 	if err != nil {
 		return fmt.Errorf("%s v%d: %w", kind.key.Name(), r.version, err)

@@ -58,6 +58,9 @@ var statusCodes = map[errcode.Code]codes.Code{
 	errcode.TopicAlreadyExists: codes.AlreadyExists,
 	errcode.DamagedLog:         codes.DataLoss,
 
+	errcode.SASLAuthenticationFailed: codes.Unauthenticated,
+	errcode.UnsupportedSASLMechanism: codes.Unauthenticated,
+
 	errcode.UnknownTopicOrPartition: codes.NotFound,
 	errcode.UnknownTopicID:          codes.NotFound,
 	errcode.GroupIDNotFound:         codes.NotFound,

@@ -18,7 +18,7 @@ type Stream struct {
 }
 
 // Open opens a stream that lasts until ctx ends or it is closed. If that fails, nothing has been sent, and
-// the error is [errcode.BrokerNotAvailable].
+// the error is [errcode.BrokerNotAvailable] unless the client was [Denied].
 func (c *Cluster) Open(ctx context.Context, address string, open Call[grpc.ClientStream]) (*Stream, error) {
 	conn, err := c.Connect(address)
 	if err != nil {
@@ -28,6 +28,9 @@ func (c *Cluster) Open(ctx context.Context, address string, open Call[grpc.Clien
 	ctx, s.cancel = context.WithCancel(ctx)
 	if s.ClientStream, err = open(ctx, conn); err != nil {
 		s.Close()
+		if err := conn.Explain(err); Denied(err) {
+			return nil, err
+		}
 		return nil, errcode.New(errcode.BrokerNotAvailable, "%s", errcode.Message(conn.Explain(err)))
 	}
 	return s, nil

@@ -36,6 +36,9 @@ func (l *link) connect() bool {
 	for _, part := range listed {
 		if part.listedAt == l {
 			part.listedAt, part.trouble, part.retryAt = nil, err, retryAt
+			if cluster.Denied(err) {
+				part.failAll(now, err)
+			}
 			part.advance(now)
 		}
 	}
