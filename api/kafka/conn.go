@@ -46,7 +46,6 @@ func (s *Server) serve(socket net.Conn) {
 	c.life, c.hangUp = context.WithCancelCause(s.serving)
 	c.become(&auth.Caller{Principal: auth.Anonymous, Host: auth.HostOf(socket.RemoteAddr())})
 	defer c.hangUp(nil)
-	defer c.beginLogin()()
 	defer context.AfterFunc(c.ctx, c.in.Interrupt)()
 	defer context.AfterFunc(s.flushing, func() { c.out.Abort(errShutdown) })()
 
@@ -66,6 +65,7 @@ func (c *conn) serveRequests() (err error) {
 			c.out.Abort(err) // the request's place in the order of replies may never be filled
 		}
 	}()
+	defer c.beginLogin()()
 	c.reach = c.broker.ReachOf(c.socket.LocalAddr())
 	select {
 	case <-c.broker.Ready():
