@@ -103,7 +103,8 @@ func (b *Broker) alterUser(ctx context.Context, verb, name string, fill func(*cl
 	if err := cmp.Or(metadata.CheckUserName(name), fill(change)); err != nil {
 		return err
 	}
-	_, err = b.change(ctx, &clusterv1.ChangeRequest{Change: &clusterv1.ChangeRequest_AlterUser{AlterUser: change}})
+	// A change to the caller's own user ends its session, and with it ctx, perhaps before the controller has answered.
+	_, err = b.change(context.WithoutCancel(ctx), &clusterv1.ChangeRequest{Change: &clusterv1.ChangeRequest_AlterUser{AlterUser: change}})
 	return err
 }
 

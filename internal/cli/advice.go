@@ -13,7 +13,8 @@ var advice = []struct {
 	text  string
 }{
 	{client.ErrUnreachable, `"sluice dev" starts a local cluster, and --brokers, --profile or ` + brokersVariable + " names another."},
-	{errcode.SASLAuthenticationFailed, `Log in with --user and --password-file, or with a profile, which serves only its own brokers; "sluice profile show" tells what is in use.`},
+	{errcode.TLSHandshakeFailed, "--tls turns TLS on, --tls-ca names the authority to trust, and --tls-cert gives a client certificate. A profile's apply only to its own brokers."},
+	{errcode.SASLAuthenticationFailed, `Check --user and --password-file, or the profile ("sluice profile show"), which applies only to its own brokers.`},
 	{errcode.UnknownTopicOrPartition, `"sluice topic list" shows the topics and their partition counts, and "sluice topic create NAME" makes a topic.`},
 	{errcode.TopicAlreadyExists, "Choose another name, or add --if-not-exists."},
 	{errcode.OffsetOutOfRange, `Each partition has its own offsets: see "sluice topic describe", and choose one with --partition.`},

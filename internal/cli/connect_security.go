@@ -7,6 +7,10 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"github.com/sluicemq/sluice/client"
 	"github.com/sluicemq/sluice/internal/profile"
@@ -57,7 +61,11 @@ func checkConnection(p profile.Profile) error {
 
 func (t *target) passwordOf(p profile.Profile) (string, error) {
 	if p.PasswordFile != "" {
-		return readPasswordFile(p.PasswordFile)
+		password, err := readPasswordFile(p.PasswordFile)
+		if password != strings.TrimSpace(password) {
+			notef(t.cmd, "The password in %q begins or ends with a space, which counts as part of it.", p.PasswordFile)
+		}
+		return password, err
 	}
 	if password := cmp.Or(p.Password, os.Getenv(passwordVariable)); password != "" {
 		return password, nil
@@ -72,7 +80,7 @@ func (t *target) passwordOf(p profile.Profile) (string, error) {
 func tlsConfigOf(p profile.Profile) (*tls.Config, error) {
 	config := &tls.Config{MinVersion: tls.VersionTLS12, ServerName: p.ServerName}
 	if p.CAFile != "" {
-		authorities, err := os.ReadFile(p.CAFile)
+		authorities, err := readPEM(p.CAFile)
 		if err != nil {
 			return nil, fmt.Errorf("cannot read the authorities of --tls-ca: %w", err)
 		}
@@ -81,12 +89,23 @@ func tlsConfigOf(p profile.Profile) (*tls.Config, error) {
 		}
 	}
 	if p.CertFile != "" {
-		certificate, err := tls.LoadX509KeyPair(p.CertFile, cmp.Or(p.KeyFile, p.CertFile))
-		if err != nil {
+		chain, chainErr := readPEM(p.CertFile)
+		key, keyErr := readPEM(cmp.Or(p.KeyFile, p.CertFile))
+		certificate, err := tls.X509KeyPair(chain, key)
+		if err := cmp.Or(chainErr, keyErr, err); err != nil {
 			return nil, fmt.Errorf("cannot use the certificate of --tls-cert with the key of --tls-key: %w", err)
 		}
 		// Go would withhold one of an authority that the broker does not list, and the refusal would not say why.
 		config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &certificate, nil }
 	}
 	return config, nil
+}
+
+// readPEM reads a file without the byte order mark that would hide its first block.
+func readPEM(path string) ([]byte, error) {
+	data, err := os.ReadFile(path)
+	if err == nil {
+		data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	}
+	return data, err
 }

@@ -59,7 +59,7 @@ is not encrypted and which only you can read.`,
 			err = cmp.Or(completeNewProfile(&p), isFree(file))
 		}
 		if err == nil && p.User != "" && p.PasswordFile == "" && !*noPassword {
-			if p.Password, err = takePassword(cmd, fmt.Sprintf("Password of %s: ", p.User)); err != nil {
+			if p.Password, err = takePassword(cmd, fmt.Sprintf("Password of %s: ", p.User)); err != nil && !terminal.Is(cmd.InOrStdin()) {
 				err = fmt.Errorf("%w\nType or pipe one in, or give --password-file or --no-password", err)
 			}
 		}

@@ -107,7 +107,7 @@ func newPassword(cmd *cobra.Command, name, file string, generate bool) (password
 	case file != "" && file != standardStream:
 		password, err = readPasswordFile(file)
 	default:
-		if password, err = takePassword(cmd, fmt.Sprintf("New password of %s: ", name), "The same again: "); err != nil {
+		if password, err = takePassword(cmd, fmt.Sprintf("New password of %s: ", name), "The same again: "); err != nil && !terminal.Is(cmd.InOrStdin()) {
 			err = fmt.Errorf("%w\nType or pipe one in, or give --new-password-file or --generate", err)
 		}
 	}
