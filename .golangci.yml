@@ -145,6 +145,7 @@ linters:
           deny:
             - {pkg: os, desc: rules do no I/O}
             - {pkg: net, desc: rules do no I/O}
+          allow: [net/netip] # addresses as values
         storage-uses-vfs:
           list-mode: lax
           files: ["**/storage/**", "**/replication/**", "!$test"]

@@ -112,7 +112,7 @@ func (r Rule) Operations() Operations {
 func (r Rule) Normalize() (Rule, error) {
 	r.Host = normalHost(r.Host)
 	for _, err := range [...]error{
-		permissions.check(r.Permission), operations.check(r.Operation), r.Pattern.check(), CheckPrincipal(r.Principal), checkHost(r.Host),
+		permissions.check(r.Permission), operations.check(r.Operation), r.checkPattern(), CheckPrincipal(r.Principal), checkHost(r.Host),
 	} {
 		if err != nil {
 			return r, err
@@ -121,7 +121,7 @@ func (r Rule) Normalize() (Rule, error) {
 	return r, nil
 }
 
-func (p Pattern) check() error {
+func (p Pattern) checkPattern() error {
 	switch err := resourceTypes.check(p.ResourceType); {
 	case err != nil:
 		return err

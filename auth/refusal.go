@@ -28,8 +28,10 @@ func refusal(c *Caller, op Operation, r Resource, d acl.Decision) error {
 	if c == nil {
 		return errcode.New(code, "a caller that is not known has no right to %s on %s", op, r)
 	}
-	const refused = "%.*q is not allowed the operation %s on %s"
-	what := fmt.Sprintf(refused, acl.MaxTextSize, c.Principal, op, r)
+	what := fmt.Sprintf("%.*q is not allowed the operation %s on %s", acl.MaxTextSize, c.Principal, op, r)
+	if op == Describe && r.Type == acl.Topic && d.Rule == nil {
+		what += " (read and write each include it)" // a client looks a topic up first, and wants more than that
+	}
 	flags, ok := commandFlags(c.Principal, op, r)
 	switch {
 	case !ok:
