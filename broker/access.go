@@ -3,10 +3,13 @@ package broker
 import (
 	"cmp"
 	"context"
+	"errors"
 	"net/netip"
+	"slices"
 
 	"github.com/sluicemq/sluice/auth"
 	"github.com/sluicemq/sluice/coordinator/group"
+	"github.com/sluicemq/sluice/errcode"
 	"github.com/sluicemq/sluice/internal/id"
 	"github.com/sluicemq/sluice/replication"
 )
@@ -47,6 +50,9 @@ func sift[Item any](view View, op auth.Operation, items []Item, topicOf func(Ite
 		if results[i] == nil {
 			allowed = append(allowed, item)
 		}
+	}
+	if len(allowed) == 0 && slices.ContainsFunc(results, func(err error) bool { return errors.Is(err, errcode.TopicAuthorizationFailed) }) {
+		return results, nil
 	}
 	done, err := do(allowed)
 	if err != nil {

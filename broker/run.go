@@ -10,6 +10,7 @@ import (
 	"github.com/sluicemq/sluice/internal/id"
 	"github.com/sluicemq/sluice/internal/peer"
 	"github.com/sluicemq/sluice/metadata"
+	"github.com/sluicemq/sluice/quota"
 	"github.com/sluicemq/sluice/replication"
 	"github.com/sluicemq/sluice/replication/stream"
 )
@@ -38,6 +39,7 @@ func (b *Broker) Run(ctx context.Context) error {
 	loops.Go(func() { b.runTransactions(running) })
 	loops.Go(func() { b.expireLogs(running) })
 	loops.Go(func() { b.compactLogs(running) })
+	loops.Go(func() { every(running, quota.SweepInterval, func() { b.ledger.Sweep(time.Now()) }) })
 	loops.Go(func() {
 		every(running, replication.UpkeepInterval, func() { b.replicas.Upkeep(time.Now, b.stopping.Load) })
 	})
@@ -119,7 +121,7 @@ func (b *Broker) applyNews(ctx context.Context) {
 			before := b.replicas.Image()
 			b.replicas.Apply(time.Now(), image)
 			b.announceImage()
-			if b.guard.Enabled() && before.ACLs() != image.ACLs() {
+			if b.guard.Enabled() && !before.SameACLs(image) {
 				b.announceRights()
 			}
 		}

@@ -127,7 +127,7 @@ func (v View) TopicByID(op auth.Operation, topic id.Topic) (*metadata.Topic, err
 		}
 	}
 	if !v.guard.AllowsAny(v.caller, op, acl.Topic) {
-		return nil, errcode.New(errcode.TopicAuthorizationFailed, "the caller has the right %s to no topic, so not to one with id %s", op, topic)
+		return nil, errcode.New(errcode.TopicAuthorizationFailed, "the caller may not %s the topic with id %s, or any other; ask for an ACL that allows it", op, topic)
 	}
 	return nil, errcode.New(errcode.UnknownTopicID, "there is no topic with id %s", topic)
 }

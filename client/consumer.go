@@ -38,7 +38,7 @@ type Consumer struct {
 	mu      sync.Mutex
 	changed alarm.Signal
 	closed  bool
-	failure error // why the consumer is out of its group until it subscribes again
+	failure error // why the consumer is out of its group until it subscribes again, or is given a right
 
 	subscription *sluicev1.Subscription
 	member       *group.Member

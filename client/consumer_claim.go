@@ -116,10 +116,15 @@ func (c *Consumer) place(cl *claim, from mark) {
 	}
 	cl.turn++
 	cl.placed, cl.locating, cl.stopped = true, false, false
-	c.stops = slices.DeleteFunc(c.stops, func(e *ReadError) bool { return TopicPartition{e.Topic, e.Partition} == cl.TopicPartition })
+	c.forgetStops(cl)
 	_ = c.fetcher.Assign(cl.span(from)) // the fetcher outlives every claim
 	c.gate(cl)
 	c.changed.Fire()
+}
+
+// forgetStops drops a claim's errors that have not been handed out.
+func (c *Consumer) forgetStops(cl *claim) {
+	c.stops = slices.DeleteFunc(c.stops, func(e *ReadError) bool { return TopicPartition{e.Topic, e.Partition} == cl.TopicPartition })
 }
 
 // putBack takes back an unfinished message and all after it, to hand them out again.
@@ -140,7 +145,9 @@ func (c *Consumer) stop(cl *claim, e *ReadError) {
 	if cl.stopped, cl.locating = true, false; !cl.placed {
 		c.fetcher.Unassign(cl.key()) // so that no other waits for it
 	}
-	c.stops = append(c.stops, e)
+	if c.stops = append(c.stops, e); lacksRight(e) {
+		c.retryRefused(cl)
+	}
 	c.gate(cl)
 	c.changed.Fire()
 }

@@ -87,7 +87,7 @@ func (b Batch) putBack(from int) {
 
 // Poll waits for messages, and returns at least one or else an error: a [*ReadError] for a partition that has
 // stopped, [io.EOF] at the end of a consumer with [UntilEnd], [ErrClosed], one that matches ctx's, or what keeps
-// the consumer out of its group.
+// the consumer out of its group. If that is a missing right, it may be called again, and goes on once it is granted.
 func (c *Consumer) Poll(ctx context.Context) (Batch, error) { return c.PollUpTo(ctx, c.config.maxPoll) }
 
 // PollUpTo is like [Consumer.Poll], and returns at most n messages, or one if n is less. A message that has been
@@ -208,6 +208,10 @@ func (c *Consumer) obstacle(ctx context.Context) error {
 		stop := c.stops[0]
 		c.stops = slices.Delete(c.stops, 0, 1)
 		return stop
+	case c.subscription != nil: // it lacked a right, and the next call tries to join again
+		failure := c.failure
+		c.failure = nil
+		return failure
 	default:
 		return c.failure
 	}

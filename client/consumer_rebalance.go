@@ -169,13 +169,20 @@ func (c *Consumer) lose(m *group.Member) {
 		c.forfeit = c.lossOf(claims)
 		c.drop(claims, c.forfeit)
 		c.member, c.followed, c.target, c.settled = nil, nil, nil, false
-		if c.rejoining = group.MayRejoin(cause); !c.rejoining && c.subscription != nil {
+		switch c.rejoining = group.MayRejoin(cause); {
+		case c.rejoining || c.subscription == nil:
+		case lacksRight(cause):
+			c.rejoining, c.failure = true, cause
+		default:
 			c.subscription, c.failure = nil, cause
 		}
 	})
 	c.client.logger.Warn("The consumer is out of its group", "group", c.config.group, "partitions", len(claims), "error", cause)
 	if err := notify(c.ctx, c.config.onLost, claims); err != nil {
 		c.client.logger.Warn("The callback for lost partitions failed", "group", c.config.group, "error", err)
+	}
+	if lacksRight(cause) {
+		_ = c.client.cluster.Await(c.ctx, nil, refusalPause) // the caller's loop sees a close
 	}
 }
 

@@ -42,10 +42,15 @@ func (o *offsetTopics) partition(topic string, partition int32) id.TopicPartitio
 func (o *offsetTopics) codes(results []error, err error) func() int16 {
 	i := -1
 	return func() int16 {
-		if i++; err != nil {
+		i++
+		switch {
+		case errors.Is(err, errcode.GroupAuthorizationFailed), errors.Is(err, errcode.TransactionalIDAuthorizationFailed):
 			return codeOf(err)
+		case err != nil:
+			return codeOf(cmp.Or(o.refusals[i], err))
+		default:
+			return codeOf(cmp.Or(o.refusals[i], byName(results[i])))
 		}
-		return codeOf(cmp.Or(o.refusals[i], byName(results[i])))
 	}
 }
 

@@ -82,7 +82,7 @@ func (m *Machine) Refresh(step *coordinator.Step) {
 			changed = append(changed, step.Image.TopicByID(tp.Topic).Name)
 		}
 	}
-	newRights := m.config.Sight != nil && before.ACLs() != step.Image.ACLs()
+	newRights := m.config.Sight != nil && !before.SameACLs(step.Image)
 	if changed = slices.Compact(changed); len(changed) == 0 && !newRights {
 		return
 	}
