@@ -100,13 +100,25 @@ func TestASecureClusterRenewsCertificatesAndReopens(t *testing.T) {
 	_, err := admin.CreateTopic(testContext(t), client.NewTopic{Name: topic, Partitions: 1, Replicas: 1})
 	must(t, err)
 
+	// A certificate for the first address only fails a producer when it turns to the advertised one.
+	must(t, s.Issue(s.ServerFile, certs.Subject{Use: certs.ForServer, Name: "narrow", Hosts: []string{"localhost"}}))
+	eventually(t, func() error { return shows(t, c.node(1).Kafka, "narrow") })
+	seed := client.WithBrokers(strings.Replace(c.node(1).GRPC, "127.0.0.1", "localhost", 1))
+	astray := c.secureClient(seed, client.WithPassword(s.Admin, s.Password))
+	producer, err := astray.NewProducer(client.WithDeliveryTimeout(2 * patience))
+	must(t, err)
+	_, err = producer.Send(testContext(t), client.Record{Topic: topic})
+	if !errors.Is(err, errcode.TLSHandshakeFailed) || !strings.Contains(err.Error(), "for another host name") {
+		t.Errorf("at the leader: %v", err)
+	}
+
 	// A certificate that is about to end is taken up, and then fails new clients with its cause.
 	eventually(t, func() error {
-		if leaf := leafAt(t, c.node(1).Kafka); leaf != "brief" {
+		err := shows(t, c.node(1).Kafka, "brief")
+		if err != nil {
 			must(t, s.Issue(s.ServerFile, certs.Subject{Use: certs.ForServer, Name: "brief", Hosts: hosts, NotAfter: time.Now().Add(2 * time.Second)}))
-			return fmt.Errorf("the broker shows %q", leaf)
 		}
-		return nil
+		return err
 	})
 	eventually(t, func() error {
 		_, err := c.superClient().Admin().ListTopics(testContext(t))
@@ -126,11 +138,14 @@ func TestASecureClusterRenewsCertificatesAndReopens(t *testing.T) {
 	}
 }
 
-// leafAt returns the common name of the certificate that a listener shows, valid or not.
-func leafAt(t *testing.T, address string) string {
+// shows returns nil if a listener's certificate, valid or not, has the common name.
+func shows(t *testing.T, address, name string) error {
 	t.Helper()
 	conn, err := tls.Dial("tcp", address, &tls.Config{InsecureSkipVerify: true})
 	must(t, err)
 	defer conn.Close()
-	return conn.ConnectionState().PeerCertificates[0].Subject.CommonName
+	if got := conn.ConnectionState().PeerCertificates[0].Subject.CommonName; got != name {
+		return fmt.Errorf("%s shows the certificate %q, not %q", address, got, name)
+	}
+	return nil
 }

@@ -31,7 +31,6 @@ func Accept(conn net.Conn, config *tls.Config, decline Decline) (*tls.Conn, erro
 		return nil, err
 	}
 	if !Begins(first) {
-		_ = conn.SetDeadline(time.Now().Add(lingerTime))
 		decline(io.MultiReader(bytes.NewReader(first), io.LimitReader(conn, lingerBytes)), conn)
 		return nil, ErrPlain
 	}

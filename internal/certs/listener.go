@@ -116,8 +116,10 @@ type Failures struct {
 
 // Note logs a failure, unless the connection merely ended, as a port check's does.
 func (f *Failures) Note(remote string, err error) {
-	if errors.Is(err, io.EOF) || errors.Is(err, net.ErrClosed) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, context.Canceled) {
-		return
+	for _, end := range []error{io.EOF, io.ErrUnexpectedEOF, net.ErrClosed, syscall.ECONNRESET, syscall.EPIPE} {
+		if errors.Is(err, end) {
+			return
+		}
 	}
 	f.warn("a TLS handshake failed", "remote", remote, "cause", cmp.Or(Cause(err), err.Error()))
 }

@@ -157,10 +157,11 @@ func (c *Conn) explainLogin(err error) error {
 	return nil
 }
 
-// Denied reports whether err says that a broker will not have this client's credentials, or its lack of them.
+// Denied reports whether err says that a broker will not have this client's credentials, or its lack of them,
+// or that the two do not agree on TLS.
 func Denied(err error) bool {
 	code := errcode.Of(err)
-	return code == errcode.SASLAuthenticationFailed || code == errcode.UnsupportedSASLMechanism
+	return code == errcode.SASLAuthenticationFailed || code == errcode.UnsupportedSASLMechanism || code == errcode.TLSHandshakeFailed
 }
 
 func (c *Conn) logIn(ctx context.Context) error {
