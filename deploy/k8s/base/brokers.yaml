@@ -98,6 +98,8 @@ spec:
             # A pod's old address may go to a node of another namespace's cluster.
             - --set=cluster.name=sluice.$(POD_NAMESPACE)
             - --set=cluster.seeds=sluice-controller.$(POD_NAMESPACE).svc:7191
+            # DNS may give a restarted pod's old address for as long as it caches names, commonly 30 s.
+            - --set=broker.dns.wait.ms=90000
             - --set=broker.rack=$(POD_ZONE)
             - --set=listeners=GRPC://:7071,KAFKA://:9092,PEER://:7091,HTTP://:7081
             - --set=advertised.listeners=GRPC://$(POD_HOST):7071,KAFKA://$(POD_HOST):9092
