@@ -25,7 +25,7 @@ func (c *cluster) wantLogin(user, password string, m client.Mechanism, want errc
 		sdk := c.secureClient(client.WithPassword(user, password), client.WithMechanism(m))
 		defer sdk.Close()
 		if _, err := sdk.Admin().ListTopics(testContext(c.t)); errcode.Of(err) != want {
-			return errors.Join(fmt.Errorf("%s with %s: want %v", user, m, want), err)
+			return errors.Join(fmt.Errorf("%s with %s: want %w", user, m, want), err)
 		}
 		return nil
 	})
@@ -92,7 +92,9 @@ func TestTheFirstAdministratorIsResetOnlyByANewGeneration(t *testing.T) {
 	}
 	c := start("1")
 	admin, first := c.Security().Admin, c.Security().Password
-	must(t, c.superClient().Admin().SetPassword(testContext(t), admin, "forgotten"))
+	// The change ends its own session, so on a slow machine the answer can be lost with the connection.
+	t.Log(c.superClient().Admin().SetPassword(testContext(t), admin, "forgotten"))
+	c.wantLogin(admin, "forgotten", client.SCRAMSHA256, errcode.None)
 	brokers, controllers := c.ids(id.RoleBroker), c.ids(id.RoleController)
 	c.stop(brokers...)
 	c.stop(controllers...)

@@ -73,7 +73,9 @@ func CheckUserName(name string) error {
 }
 
 // NoUser returns the error for a name that no user has.
-func NoUser(name string) error { return errcode.New(errcode.ResourceNotFound, "there is no user %.300q", name) }
+func NoUser(name string) error {
+	return errcode.New(errcode.ResourceNotFound, "there is no user %.300q", name)
+}
 
 // User returns the user with that name, or nil.
 func (im *Image) User(name string) *User { return im.users.get(name) }
