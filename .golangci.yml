@@ -80,13 +80,13 @@ linters:
           list-mode: lax
           files: ["**/client/**", "!$test"]
           deny: *module
-          allow: [*credential, *acl, *errcode, *record, *priority, *id, *buffer, *wire, *suggest, *vfs,
+          allow: [*credential, *acl, *certs, *errcode, *record, *priority, *id, *buffer, *wire, *suggest, *vfs,
                   github.com/sluicemq/sluice/proto/sluice/, github.com/sluicemq/sluice/client]
         replication:
           list-mode: lax
           files: ["**/replication/**", "!$test"]
           deny: *module
-          allow: [*acl, *errcode, *record, *proto, *id, *buffer, *vfs, *peer,
+          allow: [*acl, *certs, *errcode, *record, *proto, *id, *buffer, *vfs, *peer,
                   github.com/sluicemq/sluice/storage, github.com/sluicemq/sluice/isr,
                   github.com/sluicemq/sluice/metadata, github.com/sluicemq/sluice/replication]
         controller:

@@ -14,9 +14,9 @@ import (
 )
 
 const (
-	// MaxHandshakes bounds the handshakes of one listener, and HandshakeTimeout each of them.
-	MaxHandshakes    = 1024
-	HandshakeTimeout = 10 * time.Second
+	// maxHandshakes bounds the handshakes of one listener, and handshakeTimeout each of them.
+	maxHandshakes    = 1024
+	handshakeTimeout = 10 * time.Second
 	// acceptPause follows a failed accept, as when the process is out of files.
 	acceptPause = 100 * time.Millisecond
 	// warningInterval keeps a client that reconnects in a loop from filling the log.
@@ -44,7 +44,7 @@ func Listen(socket net.Listener, config *tls.Config, decline Decline, logger *sl
 
 func (l *listener) run() {
 	defer l.end()
-	lobby := NewLobby(MaxHandshakes)
+	lobby := NewLobby(maxHandshakes)
 	for {
 		conn, err := l.Listener.Accept()
 		if errors.Is(err, net.ErrClosed) || err != nil && l.life.Err() != nil {
@@ -78,7 +78,7 @@ func (l *listener) run() {
 // greet returns nil if it has closed the connection.
 func (l *listener) greet(conn net.Conn) *tls.Conn {
 	defer context.AfterFunc(l.life, func() { _ = conn.Close() })()
-	_ = conn.SetDeadline(time.Now().Add(HandshakeTimeout))
+	_ = conn.SetDeadline(time.Now().Add(handshakeTimeout))
 	secured, err := Accept(conn, l.config, l.decline)
 	if err != nil {
 		l.failures.Note(conn.RemoteAddr().String(), err)
