@@ -120,7 +120,7 @@ func (n *namespace) pods() ([]pod, error) {
 
 // saveEvidence keeps what the namespace's removal would destroy.
 func (n *namespace) saveEvidence() {
-	file, err := os.CreateTemp("", n.name+"-*.log") //nolint:usetesting // it must outlast the test
+	file, err := os.CreateTemp("", n.name+"-*.log") // it must outlast the test
 	if err != nil {
 		n.t.Error(err)
 		return
