@@ -2,6 +2,7 @@ package config
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -21,7 +22,7 @@ func code(text string) string {
 
 func nodeTable(roles ...id.Role) string {
 	rows := []string{"| Setting | Default | Allowed | Meaning |", "|---|---|---|---|"}
-	for _, s := range nodeSettings {
+	for _, s := range slices.Concat(nodeSettings, tlsSettings) {
 		if fmt.Sprint(s.Roles()) != fmt.Sprint(roles) {
 			continue
 		}
