@@ -54,7 +54,7 @@ linters:
       rules:
         leaves:
           list-mode: lax
-          files: ["**/errcode/**", "**/acl/**", "**/record/**", "**/priority/**", "**/internal/id/**", "**/internal/buffer/**", "**/internal/vfs/**",
+          files: ["**/errcode/**", "**/acl/**", "**/quota/**", "**/record/**", "**/priority/**", "**/internal/id/**", "**/internal/buffer/**", "**/internal/vfs/**",
                   "**/internal/wire/**", "**/internal/peer/**", "**/internal/certs/**", "**/internal/credential/**", "**/internal/suggest/**", "**/internal/datadir/**",
                   "**/storage/**", "**/isr/**", "**/metadata/**", "**/membership/**", "!$test"]
           deny: &module
@@ -65,6 +65,7 @@ linters:
             - &record github.com/sluicemq/sluice/record
             - &priority github.com/sluicemq/sluice/priority
             - &acl github.com/sluicemq/sluice/acl
+            - &quota github.com/sluicemq/sluice/quota
             - &proto github.com/sluicemq/sluice/proto/
             - &id github.com/sluicemq/sluice/internal/id
             - &buffer github.com/sluicemq/sluice/internal/buffer
@@ -93,7 +94,7 @@ linters:
           list-mode: lax
           files: ["**/controller/**", "!**/cmd/**", "!$test"]
           deny: *module
-          allow: [*credential, *acl, *errcode, *record, *priority, *proto, *id, *vfs, *wire, *peer, *suggest, *datadir,
+          allow: [*quota, *credential, *acl, *errcode, *record, *priority, *proto, *id, *vfs, *wire, *peer, *suggest, *datadir,
                   github.com/sluicemq/sluice/metadata, github.com/sluicemq/sluice/membership,
                   github.com/sluicemq/sluice/controller]
         coordinator:
@@ -117,18 +118,18 @@ linters:
           list-mode: lax
           files: ["**/broker/**", "!**/cmd/**", "!$test"]
           deny: *module
-          allow: [*auth, *credential, *acl, *errcode, *record, *proto, *id, *buffer, *vfs, *wire, *peer, *suggest, *datadir,
+          allow: [*quota, *auth, *credential, *acl, *errcode, *record, *proto, *id, *buffer, *vfs, *wire, *peer, *suggest, *datadir,
                   github.com/sluicemq/sluice/storage, github.com/sluicemq/sluice/isr,
                   github.com/sluicemq/sluice/metadata, github.com/sluicemq/sluice/membership,
                   github.com/sluicemq/sluice/replication, github.com/sluicemq/sluice/coordinator,
                   github.com/sluicemq/sluice/balance, github.com/sluicemq/sluice/broker]
         doors:
           list-mode: lax
-          files: ["**/api/grpc/**", "**/api/kafka/**", "**/api/http/**", "!$test"]
+          files: ["**/api/grpc/**", "**/api/kafka/**", "**/api/http/**", "**/api/limit/**", "!$test"]
           deny: *module
-          allow: [*auth, *credential, *certs, *acl, *errcode, *record, *proto, *id, *buffer, *wire, *suggest,
+          allow: [*quota, *auth, *credential, *certs, *acl, *errcode, *record, *proto, *id, *buffer, *wire, *suggest,
                   github.com/sluicemq/sluice/broker, github.com/sluicemq/sluice/metadata,
-                  github.com/sluicemq/sluice/coordinator/, github.com/sluicemq/sluice/api/kafka/]
+                  github.com/sluicemq/sluice/coordinator/, github.com/sluicemq/sluice/api/kafka/, github.com/sluicemq/sluice/api/limit]
         gateway:
           list-mode: lax
           files: ["**/api/gateway/**", "!$test"]
@@ -141,7 +142,7 @@ linters:
           allow: [github.com/sluicemq/sluice/internal/cli]
         rules-do-no-io:
           list-mode: lax
-          files: ["**/isr/**", "**/balance/**", "**/metadata/**", "**/coordinator/**", "!$test"]
+          files: ["**/isr/**", "**/quota/**", "**/balance/**", "**/metadata/**", "**/coordinator/**", "!$test"]
           deny:
             - {pkg: os, desc: rules do no I/O}
             - {pkg: net, desc: rules do no I/O}

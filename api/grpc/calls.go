@@ -18,7 +18,7 @@ const ownMethods = "/sluice."
 
 func (s *Server) unary(ctx context.Context, request any, info *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (response any, err error) {
 	ctx = withCaller(ctx)
-	err = s.call(ctx, info.FullMethod, func() (err error) {
+	err = s.metered(ctx, info.FullMethod, func() (err error) {
 		response, err = handle(ctx, request)
 		return err
 	})
@@ -31,7 +31,7 @@ func (s *Server) stream(service any, stream grpc.ServerStream, info *grpc.Stream
 	defer cancel()
 	ctx = withCaller(ctx)
 	defer context.AfterFunc(s.stopping, cancel)()
-	return s.call(ctx, info.FullMethod, func() error {
+	return s.metered(ctx, info.FullMethod, func() error {
 		err := handle(service, &stoppableStream{ServerStream: stream, ctx: ctx})
 		if errors.Is(err, context.Canceled) && s.stopping.Err() != nil {
 			return s.errStopping()
@@ -54,6 +54,20 @@ type stoppableStream struct {
 }
 
 func (s *stoppableStream) Context() context.Context { return s.ctx }
+
+// metered is [Server.call] for a call that counts against its connection and its address.
+func (s *Server) metered(ctx context.Context, method string, handle func() error) error {
+	m, err := beginTally(ctx)
+	if err != nil {
+		return statusOf(err)
+	}
+	defer m.host.Calls.Add(-1)
+	if m.host.Calls.Add(1) > maxCallsPerHost {
+		return statusOf(errcode.New(errcode.ThrottlingQuotaExceeded,
+			"broker %d has %d calls open from this address, which is the limit; try again later", s.broker.ID(), maxCallsPerHost))
+	}
+	return s.call(ctx, method, handle)
+}
 
 // call runs one handler once the broker is ready, and returns its error as a status.
 func (s *Server) call(ctx context.Context, method string, handle func() error) error {

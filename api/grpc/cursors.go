@@ -3,6 +3,7 @@ package grpcapi
 import (
 	"slices"
 
+	"github.com/sluicemq/sluice/api/limit"
 	"github.com/sluicemq/sluice/auth"
 	"github.com/sluicemq/sluice/broker"
 	"github.com/sluicemq/sluice/errcode"
@@ -15,6 +16,8 @@ import (
 
 const (
 	maxCursors = 65536
+	// maxCursorsPerHost bounds them over all streams from one address.
+	maxCursorsPerHost = 8 * maxCursors
 	// maxCredit is far above any use, and keeps sums from overflowing.
 	maxCredit = 1 << 60
 
@@ -47,26 +50,35 @@ type cursors struct {
 	broker      *broker.Broker
 	caller      *auth.Caller
 	reach       metadata.Reach
+	host        *limit.Host
 	watch       *broker.Watch
 	byID        map[uint64]*cursor
 	byPartition map[id.TopicPartition][]*cursor
 	// queue holds the cursors that may have something to send, in the order of their turns.
 	queue   []*cursor
 	changed []id.TopicPartition
+	// room is what is left of the memory for the response that is being filled. If that kept a cursor from its next
+	// batch, starved is set.
+	room    limit.Grant
+	starved bool
 }
 
-func newCursors(b *broker.Broker, caller *auth.Caller, reach metadata.Reach) *cursors {
+func newCursors(b *broker.Broker, caller *auth.Caller, reach metadata.Reach, host *limit.Host) *cursors {
 	return &cursors{
 		broker:      b,
 		caller:      caller,
 		reach:       reach,
+		host:        host,
 		watch:       b.NewWatch(),
 		byID:        make(map[uint64]*cursor),
 		byPartition: make(map[id.TopicPartition][]*cursor),
 	}
 }
 
-func (cs *cursors) close() { cs.watch.Close() }
+func (cs *cursors) close() {
+	cs.watch.Close()
+	cs.host.Cursors.Add(-int32(len(cs.byID)))
+}
 
 func (cs *cursors) busy() bool { return len(cs.queue) > 0 }
 
@@ -106,6 +118,11 @@ func (cs *cursors) open(open *sluicev1.OpenCursor) error {
 	if err != nil {
 		return err
 	}
+	if cs.host.Cursors.Add(1) > maxCursorsPerHost {
+		cs.host.Cursors.Add(-1)
+		return errcode.New(errcode.ThrottlingQuotaExceeded,
+			"broker %d has %d cursors open from this address, which is the limit; close some", cs.broker.ID(), maxCursorsPerHost)
+	}
 	c := &cursor{
 		id:        open.GetCursor(),
 		partition: partitionOf(open.GetTopicId(), open.GetPartition()),
@@ -134,6 +151,7 @@ func (cs *cursors) grant(c *cursor, bytes int64) error {
 func (cs *cursors) remove(c *cursor) {
 	c.queued = false
 	delete(cs.byID, c.id)
+	cs.host.Cursors.Add(-1)
 	others := slices.DeleteFunc(cs.byPartition[c.partition], func(other *cursor) bool { return other == c })
 	if cs.byPartition[c.partition] = others; len(others) == 0 {
 		delete(cs.byPartition, c.partition)
@@ -158,10 +176,17 @@ func (cs *cursors) noteChanges() {
 	}
 }
 
-// fill gives cursors their turns until the response is full or none is waiting.
-func (cs *cursors) fill(response *wire.FetchResponse) {
+// fill gives cursors their turns until the response is full, or has the quota's portion, or none is waiting. It adds the
+// size of the batches to the account, and returns it.
+func (cs *cursors) fill(response *wire.FetchResponse, account *limit.Account, portion int) (size int) {
+	if cs.starved = false; !cs.busy() {
+		return 0
+	}
+	grant := account.Reserve(min(responseBytes+turnBytes, portion))
+	defer func() { account.Add(size - grant.Bytes) }()
+	cs.room = grant
 	turns := 0
-	for size := 0; turns < len(cs.queue) && size < responseBytes && len(response.Results) < responseResults; turns++ {
+	for ; turns < len(cs.queue) && !cs.starved && size < min(responseBytes, portion) && len(response.Results) < responseResults; turns++ {
 		c, result := cs.queue[turns], response.Add()
 		c.queued, result.Cursor = false, c.id
 		news, err := cs.read(c, result)
@@ -173,8 +198,10 @@ func (cs *cursors) fill(response *wire.FetchResponse) {
 			response.Results = response.Results[:len(response.Results)-1]
 		}
 		size += result.Batches.Len()
+		cs.room = limit.Grant{Bytes: max(grant.Bytes-size, 0), AtLeastOne: grant.AtLeastOne && size < grant.Bytes}
 	}
 	cs.queue = slices.Delete(cs.queue, 0, turns)
+	return size
 }
 
 // read takes c's turn, and reports whether the result tells the reader anything new.
@@ -192,8 +219,8 @@ func (cs *cursors) read(c *cursor, result *wire.FetchResult) (news bool, err err
 		Partition:   c.partition,
 		LeaderEpoch: c.epoch,
 		Offset:      c.offset,
-		MaxBytes:    int(min(max(c.credit, 0), turnBytes)),
-		AtLeastOne:  c.credit > 0,
+		MaxBytes:    min(int(min(max(c.credit, 0), turnBytes)), cs.room.Bytes),
+		AtLeastOne:  c.credit > 0 && cs.room.AtLeastOne,
 		Isolation:   c.isolation,
 	}, result.Batches)
 	if err != nil {
@@ -203,7 +230,8 @@ func (cs *cursors) read(c *cursor, result *wire.FetchResult) (news bool, err err
 	news = moved || !c.started || read.Settled && !c.settled
 	c.offset, c.started, c.settled = max(c.offset, read.Next), true, read.Settled
 	c.credit -= int64(read.Batches.Len())
-	if moved && c.offset < read.End(c.isolation) {
+	behind := c.offset < read.End(c.isolation)
+	if cs.starved = behind && !moved && c.credit > 0 && !cs.room.AtLeastOne; behind && moved || cs.starved {
 		cs.enqueue(c)
 	}
 

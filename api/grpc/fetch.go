@@ -4,10 +4,14 @@ import (
 	"context"
 	"errors"
 	"io"
+	"time"
 
+	"github.com/sluicemq/sluice/api/limit"
 	"github.com/sluicemq/sluice/auth"
+	"github.com/sluicemq/sluice/broker"
 	"github.com/sluicemq/sluice/internal/wire"
 	sluicev1 "github.com/sluicemq/sluice/proto/sluice/v1"
+	"github.com/sluicemq/sluice/quota"
 )
 
 // Fetch runs one goroutine for all of a stream's cursors, and one that receives. While the caller does not
@@ -20,16 +24,25 @@ func (s *logService) Fetch(stream sluicev1.LogService_FetchServer) error {
 		ended <- s.contain(sluicev1.LogService_Fetch_FullMethodName, func() error { return receiveFetches(ctx, stream, requests) })
 	})
 
-	cursors := newCursors(s.broker, auth.CallerOf(ctx), reachOf(ctx, s.broker))
+	meter := tallyOf(ctx).meter
+	cursors := newCursors(s.broker, auth.CallerOf(ctx), reachOf(ctx, s.broker), meter.host)
 	defer cursors.close()
 	var response wire.FetchResponse
 	defer response.Release()
-	always := make(chan struct{})
+	always := make(chan time.Time)
 	close(always)
+	size := 0 // of the last response's batches
+	throttle := s.broker.Throttle(quota.Fetch)
+	var pause time.Duration // until the quota allows another
 
 	for halfClosed := false; !halfClosed || cursors.busy(); {
-		var work <-chan struct{}
-		if cursors.busy() {
+		var work <-chan time.Time
+		switch {
+		case pause > 0:
+			work = time.After(min(pause, broker.ThrottleStep))
+		case cursors.starved && size == 0:
+			work = time.After(limit.StarvedPause)
+		case cursors.busy():
 			work = always
 		}
 		select {
@@ -47,8 +60,14 @@ func (s *logService) Fetch(stream sluicev1.LogService_FetchServer) error {
 			cursors.noteChanges()
 		case <-work:
 		}
-		if cursors.fill(&response); len(response.Results) > 0 {
-			if err := stream.SendMsg(&response); err != nil {
+		if pause = throttle.Waits(cursors.caller).Paid; pause > 0 {
+			continue
+		}
+		if size = cursors.fill(&response, meter.replies, throttle.Portion()); len(response.Results) > 0 {
+			pause = throttle.Charge(cursors.caller, size).Paid
+			response.ThrottleMs = broker.ThrottleMillis(pause)
+			err := stream.SendMsg(&response)
+			if meter.replies.Add(-size); err != nil { // the meter counts what gRPC has queued
 				return err
 			}
 			response.Release()

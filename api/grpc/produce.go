@@ -16,6 +16,7 @@ import (
 	"github.com/sluicemq/sluice/internal/wire"
 	"github.com/sluicemq/sluice/metadata"
 	sluicev1 "github.com/sluicemq/sluice/proto/sluice/v1"
+	"github.com/sluicemq/sluice/quota"
 )
 
 const (
@@ -24,6 +25,8 @@ const (
 	// A stream is not read further while this many batches, or this many bytes of them, await their results.
 	maxPendingBatches = 16384
 	maxPendingBytes   = 128 << 20
+	// Nor while this many results wait for the caller to take earlier ones.
+	maxUnsentResults = 1024
 )
 
 var acksLevels = map[sluicev1.Acks]broker.Acks{
@@ -58,6 +61,8 @@ type produceStream struct {
 	// The batches that have been taken and whose results have not been sent, and their bytes.
 	pending, pendingBytes int
 	finished              []*write
+	// pause is how long the receiver has begun to wait for the quota, until the sender has passed that on.
+	pause time.Duration
 	// closing is why no more batches are taken: io.EOF, or the error that the call will end with.
 	closing error
 }
@@ -91,15 +96,35 @@ func (s *logService) Produce(stream sluicev1.LogService_ProduceServer) error {
 func (p *produceStream) receive() error {
 	var request wire.ProduceRequest
 	defer request.Release()
+	ctx, throttle, announce := p.stream.Context(), p.broker.Throttle(quota.Produce), p.announcePause
 	for {
 		if err := p.stream.RecvMsg(&request); err != nil {
+			return err
+		}
+		size := 0
+		for i := range request.Batches {
+			size += len(request.Batches[i].Batch.Data)
+		}
+		waits, err := throttle.Admit(ctx, p.caller, size, announce)
+		if err != nil {
 			return err
 		}
 		if err := p.submit(&request); err != nil {
 			return err
 		}
-		request.Release()
+		if request.Release(); waits.Paid > 0 {
+			if err := throttle.AwaitPaid(ctx, p.caller, announce); err != nil {
+				return err
+			}
+		}
 	}
+}
+
+func (p *produceStream) announcePause(pause time.Duration) {
+	p.mu.Lock()
+	p.pause = pause
+	p.mu.Unlock()
+	p.wakeSender()
 }
 
 func (p *produceStream) submit(request *wire.ProduceRequest) error {
@@ -139,7 +164,7 @@ func (p *produceStream) submit(request *wire.ProduceRequest) error {
 func (p *produceStream) take(size int) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for p.closing == nil && (p.pending >= maxPendingBatches || p.pendingBytes >= maxPendingBytes) {
+	for p.closing == nil && (p.pending >= maxPendingBatches || p.pendingBytes >= maxPendingBytes || len(p.finished) >= maxUnsentResults) {
 		p.room.Wait()
 	}
 	if p.closing == nil {
@@ -187,6 +212,7 @@ func (p *produceStream) send() error {
 		}
 		p.mu.Lock()
 		ready, p.finished = p.finished, ready[:0]
+		response.ThrottleTimeMs, p.pause = broker.ThrottleMillis(p.pause), 0
 		p.mu.Unlock()
 
 		response.Results = response.Results[:0]
@@ -195,7 +221,7 @@ func (p *produceStream) send() error {
 				response.Results = append(response.Results, p.resultOf(w))
 			}
 		}
-		if len(response.Results) > 0 {
+		if len(response.Results) > 0 || response.GetThrottleTimeMs() > 0 {
 			if err := p.stream.SendMsg(&response); err != nil {
 				return err
 			}

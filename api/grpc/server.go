@@ -1,8 +1,8 @@
 // Package grpcapi is a broker's gRPC door. It translates between proto/sluice/v1 and package broker, one file
 // for each family of calls, and holds no rule about logs or topics of its own.
 //
-// A caller can hold up only its own streams: the broker's callbacks never wait for the network, and what a
-// stream may have queued is bounded.
+// The broker's callbacks never wait for the network, and what gRPC holds for a connection counts against the budgets
+// that both doors share.
 package grpcapi
 
 import (
@@ -19,6 +19,7 @@ import (
 	healthv1 "google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/reflection"
 
+	"github.com/sluicemq/sluice/api/limit"
 	"github.com/sluicemq/sluice/broker"
 	"github.com/sluicemq/sluice/internal/wire"
 	sluicev1 "github.com/sluicemq/sluice/proto/sluice/v1"
@@ -29,6 +30,10 @@ const (
 	maxCallsPerConnection = 1024
 	// maxCalls bounds them over all connections. Further ones are refused.
 	maxCalls = 32768
+	// maxCallsPerHost bounds them over the connections from one address, which so leaves some to the others.
+	maxCallsPerHost = maxCalls / 4 * 3
+	// tlsReadBuffer holds a TLS record, which is all that one read can return.
+	tlsReadBuffer = 16 << 10
 	// maxHeaderBytes bounds the metadata of one call.
 	maxHeaderBytes = 64 << 10
 	// handshakeTimeout is how long a new connection may take to begin speaking HTTP/2.
@@ -41,6 +46,10 @@ type Config struct {
 	Logger *slog.Logger
 	// Gateway is served beside the broker's own services, if it is given.
 	Gateway sluicev1.GatewayServiceServer
+	// Clients holds the limits that the doors share.
+	Clients *limit.Clients
+	// TLS says that the listeners encrypt.
+	TLS bool
 }
 
 // Server serves the public gRPC API of one broker, with health and reflection.
@@ -50,6 +59,7 @@ type Server struct {
 	grpc   *gate
 	health *health.Server
 	calls  atomic.Int32
+	meters *meters
 
 	// stopping ends when Shutdown begins.
 	stopping context.Context //nolint:containedctx // it is the server's lifetime, which streams derive from
@@ -61,13 +71,19 @@ type Server struct {
 // New returns a server for b, which must be shut down. Until b is ready, health says NOT_SERVING and other
 // calls wait.
 func New(b *broker.Broker, config Config) *Server {
-	s := &Server{broker: b, logger: config.Logger, health: health.NewServer()}
+	s := &Server{broker: b, logger: config.Logger, health: health.NewServer(), meters: &meters{clients: config.Clients}}
 	if s.logger == nil {
 		s.logger = slog.New(slog.DiscardHandler)
 	}
 	s.stopping, s.stop = context.WithCancel(context.Background())
 	s.grpc = &gate{authenticator: b.Authenticator(), ready: b.Ready(), stopping: s.stopping.Done()}
-	s.grpc.Server = grpc.NewServer(append(wire.ServerOptions(),
+	options := wire.ServerOptions()
+	if config.TLS {
+		options = append(options, grpc.ReadBufferSize(tlsReadBuffer))
+	}
+	s.grpc.Server = grpc.NewServer(append(options,
+		wire.CloseIdle(config.Clients.IdleTimeout()),
+		grpc.StatsHandler(s.meters),
 		grpc.MaxConcurrentStreams(maxCallsPerConnection),
 		grpc.MaxHeaderListSize(maxHeaderBytes),
 		grpc.ConnectionTimeout(handshakeTimeout),
@@ -81,6 +97,7 @@ func New(b *broker.Broker, config Config) *Server {
 	sluicev1.RegisterACLServiceServer(s.grpc, &aclService{broker: b})
 	sluicev1.RegisterBalanceServiceServer(s.grpc, &balanceService{broker: b})
 	sluicev1.RegisterUserServiceServer(s.grpc, &userService{broker: b})
+	sluicev1.RegisterQuotaServiceServer(s.grpc, &quotaService{broker: b})
 	sluicev1.RegisterClusterServiceServer(s.grpc, &clusterService{broker: b})
 	sluicev1.RegisterGroupServiceServer(s.grpc, &groupService{Server: s, groups: b.Groups()})
 	sluicev1.RegisterTransactionServiceServer(s.grpc, &transactionService{broker: b})
@@ -117,7 +134,7 @@ func (s *Server) setHealth(status healthv1.HealthCheckResponse_ServingStatus) {
 
 // Serve takes connections from l, which it closes. It returns nil after [Server.Shutdown].
 func (s *Server) Serve(l net.Listener) error {
-	if err := s.grpc.Serve(l); !errors.Is(err, grpc.ErrServerStopped) {
+	if err := s.grpc.Serve(meteredListener{l, s.meters}); !errors.Is(err, grpc.ErrServerStopped) {
 		return err
 	}
 	return nil

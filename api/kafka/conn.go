@@ -10,9 +10,13 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kmsg"
+
 	"github.com/sluicemq/sluice/api/kafka/frame"
+	"github.com/sluicemq/sluice/api/limit"
 	"github.com/sluicemq/sluice/auth"
 	"github.com/sluicemq/sluice/metadata"
+	"github.com/sluicemq/sluice/quota"
 )
 
 const (
@@ -31,10 +35,14 @@ type conn struct {
 	reach  metadata.Reach
 	in     *frame.Reader
 	out    *frame.Writer
+	// replies counts what has been read or made for the client and not yet written.
+	replies *limit.Account
 	// caller is the sender of the request in hand, and ctx carries it. Only the connection's goroutine reads them.
 	caller *auth.Caller
 	ctx    context.Context
 	login  login
+
+	throttles throttles
 
 	// life ends, and ctx with it, when no more requests are to be read. The replies that are due are still sent.
 	life   context.Context
@@ -42,8 +50,11 @@ type conn struct {
 }
 
 func (s *Server) serve(socket net.Conn) {
-	c := &conn{Server: s, socket: socket, in: frame.NewReader(socket, s.budget, s.config.IdleTimeout), out: frame.NewWriter(socket)}
+	clients := s.config.Clients
+	c := &conn{Server: s, socket: socket, in: frame.NewReader(socket, clients.Requests, clients.IdleTimeout()), out: frame.NewWriter(socket)}
 	c.life, c.hangUp = context.WithCancelCause(s.serving)
+	c.replies = clients.Replies.Open(c.evict)
+	defer c.replies.Close()
 	c.become(&auth.Caller{Principal: auth.Anonymous, Host: auth.HostOf(socket.RemoteAddr())})
 	defer c.hangUp(nil)
 	defer context.AfterFunc(c.ctx, c.in.Interrupt)()
@@ -67,6 +78,7 @@ func (c *conn) serveRequests() (err error) {
 	}()
 	defer c.beginLogin()()
 	c.reach = c.broker.ReachOf(c.socket.LocalAddr())
+	c.throttles = throttles{writes: c.broker.Throttle(quota.Produce), reads: c.broker.Throttle(quota.Fetch)}
 	select {
 	case <-c.broker.Ready():
 	case <-c.ctx.Done():
@@ -99,6 +111,9 @@ func (c *conn) serveRequest() error {
 	} else {
 		err = c.out.Drain()
 	}
+	if err == nil && kind.key == kmsg.Produce {
+		err = c.throttleProduce(kind, size)
+	}
 	if err != nil {
 		return err
 	}
@@ -118,6 +133,11 @@ func (c *conn) serveRequest() error {
 	return nil
 }
 
+func (c *conn) evict(cause error) {
+	c.out.Abort(cause)
+	c.hangUp(cause)
+}
+
 // report logs why the connection ends, unless that is in the ordinary course of things.
 func (c *conn) report(err error) {
 	for _, ordinary := range []error{io.EOF, frame.ErrIdle, errShutdown, syscall.ECONNRESET, syscall.EPIPE} {
@@ -125,7 +145,7 @@ func (c *conn) report(err error) {
 			return
 		}
 	}
-	c.refusals.warn("closed a Kafka connection", "client", c.socket.RemoteAddr().String(), "reason", err)
+	c.refusals.Warn("closed a Kafka connection", "client", c.socket.RemoteAddr().String(), "reason", err)
 }
 
 func (c *conn) close() {

@@ -7,18 +7,12 @@ import (
 	"sync"
 	"time"
 
+	"github.com/sluicemq/sluice/api/limit"
 	"github.com/sluicemq/sluice/broker"
 	"github.com/sluicemq/sluice/errcode"
 	"github.com/sluicemq/sluice/internal/buffer"
 	"github.com/sluicemq/sluice/internal/id"
 	"github.com/sluicemq/sluice/record"
-)
-
-// While the replies of all connections hold more than maxFetchedBytes, each new one is kept to leanFetchBytes.
-// So readers that are slow to take their replies cost the others some speed, but never make them wait.
-const (
-	maxFetchedBytes = 256 << 20
-	leanFetchBytes  = 64 << 10
 )
 
 // fetch is a Fetch request, and the batches that have been gathered for it.
@@ -33,6 +27,10 @@ type fetch struct {
 
 	size   int  // of all batches
 	urgent bool // some partition has news that should not wait for minBytes
+	room   int  // what is left of the memory for the present round of reads
+	// muted says that the quota allows no batches now, and throttle is the pause that the reply tells of.
+	muted    bool
+	throttle time.Duration
 
 	fields         []byte
 	output, unsent net.Buffers
@@ -76,34 +74,43 @@ func (f *fetch) recycle() {
 
 func (c *conn) fetch(r request) error {
 	f, _ := fetches.Get().(*fetch)
-	defer func() {
-		c.fetched.Add(-int64(f.size))
-		f.recycle()
-	}()
+	defer f.recycle()
 	if err := f.decode(r, c.view()); err != nil {
 		return err
 	}
 	r.frame.Release()
 	if !f.incremental {
-		c.gather(f)
+		c.gatherThrottled(f)
 	}
 	f.encode(c.view(), c.reach)
 	f.unsent = f.output
-	return c.out.Write(&f.unsent)
+	return c.out.Write(&f.unsent, c.replies)
 }
 
 func (c *conn) gather(f *fetch) {
+	defer func() { c.replies.Add(-f.size) }() // the writer counts the whole reply
 	f.maxBytes = min(f.maxBytes, c.config.MaxFetchBytes)
-	for i := range f.parts {
-		p := &f.parts[i]
-		if p.err == nil && p.lastEpoch >= 0 {
-			c.checkHistory(p)
+	c.withRoom(f, func() {
+		for i := range f.parts {
+			p := &f.parts[i]
+			if p.err == nil && p.lastEpoch >= 0 {
+				c.checkHistory(p)
+			}
+			c.read(f, p)
 		}
-		c.read(f, p)
-	}
+	})
 	if f.maxWait > 0 && len(f.parts) > 0 && !f.satisfied() {
 		c.await(f)
 	}
+}
+
+// withRoom runs a round of reads with as much memory as the connection may have for them.
+func (c *conn) withRoom(f *fetch, reads func()) {
+	before := f.size
+	grant := c.replies.Reserve(max(f.maxBytes-f.size, 0))
+	f.room = grant.Bytes
+	reads()
+	c.replies.Add(f.size - before - grant.Bytes)
 }
 
 func (f *fetch) satisfied() bool { return f.urgent || f.size >= f.minBytes }
@@ -127,13 +134,9 @@ func (c *conn) read(f *fetch, p *fetchPart) {
 		f.urgent = true
 		return
 	}
-	limit := f.maxBytes
-	if c.fetched.Load() > maxFetchedBytes {
-		limit = min(limit, leanFetchBytes)
-	}
 	result, err := c.broker.Read(broker.Read{
 		Caller: c.caller, Partition: p.partition, LeaderEpoch: p.epoch, Offset: p.next, Isolation: f.isolation,
-		MaxBytes: max(min(p.maxBytes-p.size, limit-f.size), 0), AtLeastOne: f.size == 0,
+		MaxBytes: max(min(p.maxBytes-p.size, f.room), 0), AtLeastOne: f.size == 0 && !f.muted,
 	}, p.batches)
 	before := p.size
 	if err == nil {
@@ -152,10 +155,8 @@ func (c *conn) read(f *fetch, p *fetchPart) {
 	}
 	// A partition with more than fits is as full as waiting could make it.
 	f.urgent = f.urgent || err != nil || p.next < result.End(f.isolation)
-	if grown := p.size - before; grown != 0 {
-		f.size += grown
-		c.fetched.Add(int64(grown))
-	}
+	f.size += p.size - before
+	f.room -= p.size - before
 }
 
 // addAborted names no transaction twice, though one may reach into several reads: a client may count them off, one for
@@ -172,18 +173,29 @@ func (p *fetchPart) addAborted(more []broker.AbortedTxn) {
 func (c *conn) await(f *fetch) {
 	watch := c.broker.NewWatch()
 	defer watch.Close()
-	for i := range f.parts {
-		p := &f.parts[i]
-		watch.Add(p.partition)
-		c.read(f, p) // for what came before the watch
-		f.byPartition = append(f.byPartition, p)
-	}
+	c.withRoom(f, func() {
+		for i := range f.parts {
+			p := &f.parts[i]
+			watch.Add(p.partition)
+			c.read(f, p) // for what came before the watch
+			f.byPartition = append(f.byPartition, p)
+		}
+	})
 	slices.SortFunc(f.byPartition, func(a, b *fetchPart) int { return a.partition.Compare(b.partition) })
 
 	timer := time.NewTimer(f.maxWait)
 	defer timer.Stop()
 	for !f.satisfied() {
+		// Batches must not be held back while memory is short: the client would be taken for a slow one.
+		var look <-chan time.Time
+		if f.size > 0 {
+			if c.replies.Short() {
+				return
+			}
+			look = time.After(limit.SweepInterval)
+		}
 		select {
+		case <-look:
 		case <-watch.C():
 		case <-timer.C:
 			return
@@ -191,13 +203,17 @@ func (c *conn) await(f *fetch) {
 			return
 		}
 		f.changed = watch.Changed(f.changed[:0])
-		for _, tp := range f.changed {
-			at, found := slices.BinarySearchFunc(f.byPartition, tp, func(p *fetchPart, tp id.TopicPartition) int {
-				return p.partition.Compare(tp)
-			})
-			if found {
-				c.read(f, f.byPartition[at])
-			}
+		c.withRoom(f, func() { c.readChanged(f) })
+	}
+}
+
+func (c *conn) readChanged(f *fetch) {
+	for _, tp := range f.changed {
+		at, found := slices.BinarySearchFunc(f.byPartition, tp, func(p *fetchPart, tp id.TopicPartition) int {
+			return p.partition.Compare(tp)
+		})
+		if found {
+			c.read(f, f.byPartition[at])
 		}
 	}
 }

@@ -146,7 +146,7 @@ func (c *conn) serveToken() error {
 	if err != nil {
 		return err
 	}
-	return c.out.Write(&net.Buffers{append(binary.BigEndian.AppendUint32(nil, uint32(len(reply))), reply...)})
+	return c.out.Write(&net.Buffers{append(binary.BigEndian.AppendUint32(nil, uint32(len(reply))), reply...)}, c.replies)
 }
 
 func (c *conn) stepLogin(message []byte) ([]byte, error) {

@@ -16,20 +16,16 @@ import (
 	"log/slog"
 	"net"
 	"sync"
-	"sync/atomic"
 	"time"
 
-	"github.com/sluicemq/sluice/api/kafka/frame"
+	"github.com/sluicemq/sluice/api/limit"
 	"github.com/sluicemq/sluice/broker"
 )
 
 // The defaults of [Config].
 const (
-	DefaultMaxRequestBytes    = 100 << 20
-	DefaultQueuedRequestBytes = 128 << 20
-	DefaultMaxFetchBytes      = 16 << 20
-	DefaultMaxConnections     = 10_000
-	DefaultIdleTimeout        = 10 * time.Minute
+	DefaultMaxRequestBytes = 100 << 20
+	DefaultMaxFetchBytes   = 16 << 20
 )
 
 // acceptPause is the wait after a failed accept, as when the process is out of descriptors.
@@ -40,14 +36,10 @@ type Config struct {
 	Logger *slog.Logger
 	// MaxRequestBytes is socket.request.max.bytes: a larger request closes its connection.
 	MaxRequestBytes int
-	// QueuedRequestBytes is queued.max.request.bytes: the memory for requests, over all connections.
-	QueuedRequestBytes int
 	// MaxFetchBytes is fetch.max.bytes: the most batches in one reply, unless the first alone is larger.
 	MaxFetchBytes int
-	// MaxConnections is max.connections: further ones are closed as they come.
-	MaxConnections int
-	// IdleTimeout is connections.max.idle.ms.
-	IdleTimeout time.Duration
+	// Clients holds the limits that the doors share.
+	Clients *limit.Clients
 }
 
 var errShutdown = errors.New("the broker is shutting down")
@@ -57,29 +49,22 @@ type Server struct {
 	broker   *broker.Broker
 	config   Config
 	requests table
-	budget   *frame.Budget
-	fetched  atomic.Int64 // bytes of batches in replies that are being built or written
-	refusals throttledLog
+	refusals *limit.Warnings
 
 	// serving ends when Shutdown begins, and flushing when its time is up.
 	serving, flushing         context.Context
 	stopServing, stopFlushing context.CancelCauseFunc
 
-	mu          sync.Mutex // orders additions to running before Shutdown's wait
-	running     sync.WaitGroup
-	connections atomic.Int64
+	mu      sync.Mutex // orders additions to running before Shutdown's wait
+	running sync.WaitGroup
 }
 
 // New returns a server for b.
 func New(b *broker.Broker, c Config) *Server {
 	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
 	c.MaxRequestBytes = cmp.Or(c.MaxRequestBytes, DefaultMaxRequestBytes)
-	c.QueuedRequestBytes = cmp.Or(c.QueuedRequestBytes, DefaultQueuedRequestBytes)
 	c.MaxFetchBytes = cmp.Or(c.MaxFetchBytes, DefaultMaxFetchBytes)
-	c.MaxConnections = cmp.Or(c.MaxConnections, DefaultMaxConnections)
-	c.IdleTimeout = cmp.Or(c.IdleTimeout, DefaultIdleTimeout)
-	s := &Server{broker: b, config: c, requests: requestTable(), budget: frame.NewBudget(c.QueuedRequestBytes)}
-	s.refusals.logger = c.Logger
+	s := &Server{broker: b, config: c, requests: requestTable(), refusals: c.Clients.Warnings}
 	s.serving, s.stopServing = context.WithCancelCause(context.Background())
 	s.flushing, s.stopFlushing = context.WithCancelCause(context.Background())
 	return s
@@ -100,7 +85,7 @@ func (s *Server) Serve(l net.Listener) error {
 		case errors.Is(err, net.ErrClosed):
 			return err
 		default:
-			s.refusals.warn("cannot accept a Kafka connection", "error", err)
+			s.refusals.Warn("cannot accept a Kafka connection", "error", err)
 			time.Sleep(acceptPause)
 		}
 	}
@@ -109,20 +94,11 @@ func (s *Server) Serve(l net.Listener) error {
 func (s *Server) admit(socket net.Conn) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	switch {
-	case s.serving.Err() != nil:
+	if s.serving.Err() != nil {
 		_ = socket.Close()
-	case s.connections.Load() >= int64(s.config.MaxConnections):
-		s.refusals.warn("refused a Kafka connection: max.connections is reached",
-			"client", socket.RemoteAddr().String(), "limit", s.config.MaxConnections)
-		_ = socket.Close()
-	default:
-		s.connections.Add(1)
-		s.running.Go(func() {
-			defer s.connections.Add(-1)
-			s.serve(socket)
-		})
+		return
 	}
+	s.running.Go(func() { s.serve(socket) })
 }
 
 // Shutdown stops reading requests, answers those that it has begun, and closes every connection. If ctx ends
@@ -137,30 +113,4 @@ func (s *Server) Shutdown(ctx context.Context) error {
 		return ctx.Err()
 	}
 	return nil
-}
-
-// warningInterval keeps a client that reconnects in a loop from filling the log.
-const warningInterval = time.Second
-
-// throttledLog writes at most one warning in each warningInterval, with a count of those that it left out.
-type throttledLog struct {
-	logger *slog.Logger
-
-	mu      sync.Mutex
-	last    time.Time
-	skipped int
-}
-
-func (l *throttledLog) warn(message string, facts ...any) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if time.Since(l.last) < warningInterval {
-		l.skipped++
-		return
-	}
-	if l.skipped > 0 {
-		facts = append(facts, "warnings_skipped", l.skipped)
-	}
-	l.last, l.skipped = time.Now(), 0
-	l.logger.Warn(message, facts...)
 }

@@ -61,6 +61,8 @@ func requestTable() table {
 		decoded(0, 3, (*conn).describeACLs).noting("ACLs can be managed before they are enforced, so `SECURITY_DISABLED` is never the answer."),
 		decoded(0, 3, (*conn).createACLs).noting("Up to 10,000 in a request. A principal must begin with `User:`, and a host be an IP address or `*`."),
 		decoded(0, 3, (*conn).deleteACLs).noting("Up to 10,000 in a request."),
+		decoded(0, 1, (*conn).describeClientQuotas),
+		decoded(0, 1, (*conn).alterClientQuotas).noting("`producer_byte_rate` and `consumer_byte_rate`, by `user` and `client-id`. Other keys, and `ip`, are refused."),
 		decoded(0, 0, (*conn).describeTransactions),
 		decoded(0, 1, (*conn).listTransactions),
 	)
@@ -195,5 +197,5 @@ func (c *conn) reply(r request, resp kmsg.Response) error {
 	e := beginReply(nil, r.header)
 	e.data = resp.AppendTo(e.data)
 	r.frame.Release()
-	return c.out.Write(&net.Buffers{e.finish(0)})
+	return c.out.Write(&net.Buffers{e.finish(0)}, c.replies)
 }

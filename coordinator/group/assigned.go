@@ -65,14 +65,20 @@ func (a *assignedGroup) strategy() assign.Strategy {
 }
 
 // checkRoom says whether the group can take a subscription, in place of that of old if it is given.
-func (g *group) checkRoom(old *assignedMember, s subscription) error {
+func (g *group) checkRoom(step *coordinator.Step, old *assignedMember, s subscription) error {
 	members, bytes := 1, s.bytes
 	for _, m := range g.assigned.members {
 		if m != old {
 			members, bytes = members+1, bytes+m.bytes
 		}
 	}
-	return checkRoom(g.name, members, bytes)
+	if err := checkRoom(g.name, members, bytes); err != nil {
+		return err
+	}
+	if old != nil {
+		return g.grow(step.Now, s.bytes-old.bytes)
+	}
+	return g.grow(step.Now, memberWeight+s.bytes)
 }
 
 // enrol adds a member that uses no partition yet and needs a target. It takes the place and the partitions of its
@@ -82,7 +88,7 @@ func (g *group) enrol(step *coordinator.Step, who Identity, profile Profile, s s
 	if holder, held := g.instances[who.Instance]; held && holder != old.id {
 		return nil, g.errFencedInstance(who.Instance)
 	}
-	if err := g.checkRoom(old, s); err != nil {
+	if err := g.checkRoom(step, old, s); err != nil {
 		return nil, err
 	}
 	if err := g.admit(step, Assigned); err != nil {
@@ -136,7 +142,7 @@ func (g *group) resubscribe(step *coordinator.Step, m *assignedMember, s subscri
 	if m.equal(s) {
 		return nil
 	}
-	if err := g.checkRoom(m, s); err != nil {
+	if err := g.checkRoom(step, m, s); err != nil {
 		return err
 	}
 	m.subscription, m.unsaved = s, true

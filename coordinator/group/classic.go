@@ -156,6 +156,13 @@ func (m *Machine) Sync(step *coordinator.Step, s Sync, done func(Synced, error))
 		return g.errRebalancing()
 	case size > MaxGroupBytes:
 		return errcode.New(errcode.InvalidRequest, "the assignments take %d bytes, and the limit is %d", size, MaxGroupBytes)
+	case c.phase != stable && member.id == c.leader:
+		for _, other := range c.members {
+			size -= len(other.assignment)
+		}
+		if err := g.grow(step.Now, size); err != nil {
+			return err
+		}
 	}
 	member.turnAway(step, g.errRebalancing())
 	member.synced = done

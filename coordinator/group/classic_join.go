@@ -56,7 +56,7 @@ func (m *Machine) Join(step *coordinator.Step, j Join, done func(Joined, error))
 	if j.Member != "" && (j.Instance != "" || !m.takeInvitation(j.Group, j.Member)) {
 		old, err = find(g, g.classic.members, j.Identity)
 	}
-	if err := cmp.Or(err, g.checkFit(old, j)); err != nil {
+	if err := cmp.Or(err, g.checkFit(step, old, j)); err != nil {
 		return err
 	}
 	switch {
@@ -84,7 +84,7 @@ func (j *Join) check() error {
 }
 
 // checkFit says whether the group can take a member, in place of old if that is given.
-func (g *group) checkFit(old *classicMember, j Join) error {
+func (g *group) checkFit(step *coordinator.Step, old *classicMember, j Join) error {
 	if len(g.assigned.members) > 0 {
 		return g.errOtherKind()
 	}
@@ -98,7 +98,13 @@ func (g *group) checkFit(old *classicMember, j Join) error {
 	if len(g.classic.members) > 0 && j.ProtocolType != g.classic.protocolType || len(shared) == 0 {
 		return errcode.New(errcode.InconsistentGroupProtocol, "the member has no protocol in common with the others of group %q", g.name)
 	}
-	return checkRoom(g.name, members, size)
+	if err := checkRoom(g.name, members, size); err != nil {
+		return err
+	}
+	if old != nil {
+		return g.grow(step.Now, protocolBytes(j.Protocols)-protocolBytes(old.protocols))
+	}
+	return g.grow(step.Now, memberWeight+protocolBytes(j.Protocols))
 }
 
 func protocolBytes(protocols []Protocol) (n int) {

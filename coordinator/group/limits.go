@@ -27,6 +27,8 @@ const (
 	// MaxCommitBytes bounds one commit, in which each offset counts for its metadata, the group's name and
 	// 64 bytes more.
 	MaxCommitBytes = 32 << 20
+	// MaxShardBytes bounds the members and offsets of all groups in one shard.
+	MaxShardBytes = 256 << 20
 
 	// MinSession and MaxSession bound a member's session timeout.
 	MinSession = 100 * time.Millisecond

@@ -46,6 +46,7 @@ type Machine struct {
 	// transactions has the offsets that each producer's open transaction may change.
 	transactions map[record.ProducerID][]offsetKey
 	image        *metadata.Image // whose topics the groups have seen
+	scale        scale
 }
 
 // New returns a machine with no groups.
@@ -55,7 +56,7 @@ func New(config Config) *Machine {
 
 // Start gives every member a whole session, and catches up with the topics.
 func (m *Machine) Start(step *coordinator.Step) {
-	m.image = step.Image
+	m.image, m.scale = step.Image, scale{bytes: m.weigh()}
 	for _, g := range m.sorted() {
 		if !g.stored && len(g.offsets) == 0 {
 			delete(m.groups, g.name) // only its tombstones were replayed

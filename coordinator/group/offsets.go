@@ -84,6 +84,9 @@ func (m *Machine) Commit(step *coordinator.Step, c Commit) ([]error, error) {
 	if err := g.checkCommitter(step, c); err != nil || len(valid) == 0 {
 		return results, err
 	}
+	if err := g.grow(step.Now, g.growthBy(valid)); err != nil {
+		return nil, err
+	}
 	if err := g.admit(step, g.kind); err != nil {
 		return nil, err
 	}

@@ -73,12 +73,14 @@ type Node struct {
 	ProducerExpiration     time.Duration
 	CompactionKeyBytes     int
 
-	// Of a broker's Kafka listener.
-	MaxRequestBytes    int
-	QueuedRequestBytes int
-	MaxFetchBytes      int
-	MaxConnections     int
-	IdleTimeout        time.Duration
+	// Of a broker's listeners for clients.
+	MaxRequestBytes     int
+	QueuedRequestBytes  int
+	MaxFetchBytes       int
+	MaxConnections      int
+	MaxConnectionsPerIP int
+	QueuedResponseBytes int
+	IdleTimeout         time.Duration
 
 	// Of a broker's ACLs and audit log.
 	Policy     auth.Policy

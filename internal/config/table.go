@@ -199,19 +199,29 @@ var nodeSettings = []Setting{
 	}.integer(1024, math.MaxInt32, func(n *Node, v int64) { n.MaxRequestBytes = int(v) }),
 	Setting{
 		Name: queuedRequestBytes, Defaults: brokers("134217728"),
-		Doc: "The memory for Kafka requests, over all connections." + lowerInSmallMemory,
+		Doc: "The memory for requests that are arriving, over both doors. When it is full, senders wait and stalled ones are closed." + lowerInSmallMemory,
 	}.integer(mebibyte, math.MaxInt32, func(n *Node, v int64) { n.QueuedRequestBytes = int(v) }),
+	Setting{
+		Name: queuedResponseBytes, Defaults: brokers("268435456"),
+		Doc: "The memory for replies that clients have yet to take, over both doors. As it fills, replies get smaller and stalled readers are closed. " +
+			"The default is lower in a container of less than 2 GiB.",
+	}.integer(mebibyte, math.MaxInt32, func(n *Node, v int64) { n.QueuedResponseBytes = int(v) }),
 	Setting{
 		Name: "fetch.max.bytes", Defaults: brokers("16777216"),
 		Doc: "The most bytes of batches in the reply to a Kafka fetch, unless its first batch alone is larger.",
 	}.integer(1024, 1024*mebibyte, func(n *Node, v int64) { n.MaxFetchBytes = int(v) }),
 	Setting{
-		Name: "max.connections", Defaults: brokers("10000"),
-		Doc: "The most connections to the KAFKA and EXTERNAL_KAFKA listeners together. Further ones are closed as they come.",
+		Name: "max.connections", Defaults: brokers("20000"),
+		Doc: "The most connections to the gRPC and Kafka listeners together, external ones included. Further ones are closed as they come. " +
+			"It is lowered to what the process's limit on open files leaves.",
 	}.integer(1, math.MaxInt32, func(n *Node, v int64) { n.MaxConnections = int(v) }),
 	Setting{
+		Name: "max.connections.per.ip", Defaults: brokers("10000"),
+		Doc: "The most of those connections from one address. Clients behind a proxy or NAT count as one.",
+	}.integer(1, math.MaxInt32, func(n *Node, v int64) { n.MaxConnectionsPerIP = int(v) }),
+	Setting{
 		Name: "connections.max.idle.ms", Defaults: brokers("600000"),
-		Doc: "A Kafka connection that has been idle for this long is closed.",
+		Doc: "A connection that has had no Kafka request, or no open gRPC call, for this long is closed.",
 	}.milliseconds(time.Millisecond, longestWait, func(n *Node, v time.Duration) { n.IdleTimeout = v }),
 
 	Setting{

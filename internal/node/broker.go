@@ -39,14 +39,13 @@ func (p *process) runBroker(ctx context.Context, doors *doors) error {
 		return err
 	}
 	p.awaitOwnName(ctx)
-	grpcDoor := grpcapi.New(b, grpcapi.Config{Logger: p.logger, Gateway: simple})
+	clients := p.ports.clients
+	grpcDoor := grpcapi.New(b, grpcapi.Config{Clients: clients, TLS: p.settings.TLS.On(), Logger: p.logger, Gateway: simple})
 	kafkaDoor := kafkaapi.New(b, kafkaapi.Config{
-		Logger:             p.logger,
-		MaxRequestBytes:    p.settings.MaxRequestBytes,
-		QueuedRequestBytes: p.settings.QueuedRequestBytes,
-		MaxFetchBytes:      p.settings.MaxFetchBytes,
-		MaxConnections:     p.settings.MaxConnections,
-		IdleTimeout:        p.settings.IdleTimeout,
+		Logger:          p.logger,
+		MaxRequestBytes: p.settings.MaxRequestBytes,
+		MaxFetchBytes:   p.settings.MaxFetchBytes,
+		Clients:         clients,
 	})
 	doors.open(config.GRPC, grpcDoor.Serve)
 	doors.open(config.Kafka, kafkaDoor.Serve)
@@ -55,6 +54,7 @@ func (p *process) runBroker(ctx context.Context, doors *doors) error {
 
 	var tasks sync.WaitGroup
 	defer tasks.Wait()
+	tasks.Go(func() { clients.Run(b.Retired()) })
 	tasks.Go(func() { p.awaitBroker(ctx, b) })
 	for _, shutdown := range []func(context.Context) error{grpcDoor.Shutdown, kafkaDoor.Shutdown} {
 		tasks.Go(func() {

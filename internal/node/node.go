@@ -79,6 +79,7 @@ func (p *process) run(ctx context.Context) (err error) {
 		return err
 	}
 	defer p.tls.watch()()
+	p.fitMemory()
 	if p.ports, err = bind(settings, p.tls, p.hooks, p.logger); err != nil {
 		return err
 	}
@@ -88,7 +89,6 @@ func (p *process) run(ctx context.Context) (err error) {
 	}
 	defer p.dir.Close()
 	p.announce()
-	p.fitMemory()
 
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)

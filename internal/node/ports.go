@@ -11,6 +11,7 @@ import (
 	"os"
 	"sync"
 
+	"github.com/sluicemq/sluice/api/limit"
 	"github.com/sluicemq/sluice/internal/config"
 	"github.com/sluicemq/sluice/internal/faults"
 	"github.com/sluicemq/sluice/internal/peer"
@@ -22,11 +23,14 @@ type ports struct {
 	sockets    map[config.Listener]net.Listener // all but the peer listener
 	bound      config.Addresses                 // as IP numbers, with the real port where 0 was asked for
 	advertised config.Addresses
+	// clients bounds the listeners for clients together, and probes the HTTP listener, which so answers when they are full.
+	clients, probes *limit.Clients
 }
 
 // bind binds all of the node's listeners, or none.
 func bind(settings *config.Node, tls certificates, hooks *faults.Hooks, logger *slog.Logger) (*ports, error) {
 	p := &ports{sockets: map[config.Listener]net.Listener{}, bound: config.Addresses{}, advertised: config.Addresses{}}
+	p.clients, p.probes = clientLimits(settings, logger), probeLimits(logger)
 	for _, name := range config.PossibleListeners(settings.Role) {
 		if settings.Listeners[name] == "" {
 			continue
@@ -63,7 +67,7 @@ func (p *ports) listen(
 	if err != nil {
 		return nil, err
 	}
-	p.sockets[name] = tls.secure(name, socket)
+	p.sockets[name] = tls.secure(name, p.limited(name, socket))
 	return socket.Addr(), nil
 }
 

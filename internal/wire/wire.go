@@ -20,9 +20,9 @@ const (
 	// MaxMessageSize bounds every gRPC message. The largest batch fits with room to spare.
 	MaxMessageSize = record.MaxBatchSize + 4<<20
 
-	// Fixed windows spare the transport its bandwidth probes. A stream's window is also the most that a
-	// peer can make the other side hold beyond the message that it is reading.
-	streamWindow     = 4 << 20
+	// StreamWindow is the most that a peer can make the other side hold for a stream, beyond the message that it is
+	// reading. Fixed windows spare the transport its bandwidth probes.
+	StreamWindow     = 4 << 20
 	connectionWindow = 16 << 20
 
 	// One system call moves several 16 KiB frames.
@@ -46,7 +46,7 @@ func DialOptions() []grpc.DialOption {
 			grpc.MaxCallSendMsgSize(MaxMessageSize),
 		),
 		experimental.WithBufferPool(framePool{}),
-		grpc.WithStaticStreamWindowSize(streamWindow),
+		grpc.WithStaticStreamWindowSize(StreamWindow),
 		grpc.WithStaticConnWindowSize(connectionWindow),
 		grpc.WithReadBufferSize(readBufferSize),
 		grpc.WithWriteBufferSize(writeBufferSize),
@@ -61,11 +61,16 @@ func ServerOptions() []grpc.ServerOption {
 		grpc.MaxRecvMsgSize(MaxMessageSize),
 		grpc.MaxSendMsgSize(MaxMessageSize),
 		experimental.BufferPool(framePool{}),
-		grpc.StaticStreamWindowSize(streamWindow),
+		grpc.StaticStreamWindowSize(StreamWindow),
 		grpc.StaticConnWindowSize(connectionWindow),
 		grpc.ReadBufferSize(readBufferSize),
 		grpc.WriteBufferSize(writeBufferSize),
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: pingAfter, Timeout: pingTimeout}),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: minPingInterval, PermitWithoutStream: true}),
 	}
+}
+
+// CloseIdle returns an option, to follow [ServerOptions], that closes a connection which has had no call for that long.
+func CloseIdle(after time.Duration) grpc.ServerOption {
+	return grpc.KeepaliveParams(keepalive.ServerParameters{Time: pingAfter, Timeout: pingTimeout, MaxConnectionIdle: after})
 }

@@ -1,7 +1,7 @@
 // Package frame moves the size-prefixed frames of the Kafka protocol over a connection, in bounded memory and
 // with few system calls. It knows nothing of what they say.
 //
-// A [Reader] gives each request a pooled buffer of its own, charged to a [Budget] that all connections share. A
+// A [Reader] gives each request a pooled buffer of its own, charged to a [limit.Budget] that all connections share. A
 // [Writer] sends replies in the order of their requests, whatever the order in which they become ready.
 package frame
 
@@ -15,6 +15,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/sluicemq/sluice/api/limit"
 	"github.com/sluicemq/sluice/internal/buffer"
 	"github.com/sluicemq/sluice/internal/certs"
 )
@@ -32,24 +33,24 @@ const (
 	inboxSize = 4 << 10
 	// A buffer starts no larger than this, which holds a request of the size that clients send by default. It
 	// grows only when the bytes that arrived have filled it.
-	maxFirstBuffer = 1280 << 10
+	maxFirstBuffer = limit.OrdinaryRequest
 	bufferGrowth   = 4
 	// While others wait for budget, a sender that holds some must deliver this much in each interval.
-	paceInterval = time.Second
-	minPace      = 128 << 10
+	paceInterval = limit.RequestGrace
+	minPace      = limit.MinPace
 )
 
 // The reasons, other than the connection's own errors, for which a reader gives up.
 var (
 	ErrIdle    = errors.New("the connection was idle for too long")
 	ErrStalled = errors.New("a request stopped arriving part of the way through")
-	ErrSlow    = errors.New("a request arrived too slowly while others waited for memory (queued.max.request.bytes)")
+	ErrSlow    = limit.ErrSlowSender
 )
 
 // Frame is one request, without its size prefix.
 type Frame struct {
 	buffer.Slice
-	loan loan
+	loan limit.Loan
 }
 
 // Charge takes n more bytes of budget until the frame is released, for what is made from it.
@@ -57,14 +58,14 @@ func (f *Frame) Charge(ctx context.Context, n int) error {
 	if len(f.Data) <= inboxSize {
 		return nil
 	}
-	return f.loan.grow(ctx, n)
+	return f.loan.Grow(ctx, n, len(f.Data))
 }
 
 // Release gives back the frame's budget and its reference to the buffer. Doing so again does nothing.
 func (f *Frame) Release() {
 	f.Slice.Release()
 	f.Slice = buffer.Slice{}
-	f.loan.repay()
+	f.loan.Shrink(0)
 }
 
 // errSpeaksTLS is for a connection whose first bytes, taken as a size, would announce a request of over 330 MiB.
@@ -72,18 +73,19 @@ var errSpeaksTLS = errors.New("the client speaks TLS, and this listener is plain
 
 // Reader reads the requests of one connection. It sets the connection's read deadline.
 type Reader struct {
-	begun bool // a request has been announced
-	conn  net.Conn
-	idle  time.Duration
-	frame Frame
+	begun  bool // a request has been announced
+	conn   net.Conn
+	idle   time.Duration
+	frame  Frame
+	budget *limit.Budget
 
 	inbox      [inboxSize]byte
 	start, end int // of the unread bytes in the inbox
 }
 
 // NewReader returns a reader that gives up if no request begins for the idle time.
-func NewReader(conn net.Conn, budget *Budget, idle time.Duration) *Reader {
-	return &Reader{conn: conn, idle: idle, frame: Frame{loan: loan{budget: budget}}}
+func NewReader(conn net.Conn, budget *limit.Budget, idle time.Duration) *Reader {
+	return &Reader{conn: conn, idle: idle, budget: budget, frame: Frame{loan: budget.Loan()}}
 }
 
 // Interrupt makes a read that is under way notice that its context has ended.
@@ -108,6 +110,15 @@ func (r *Reader) Peek(ctx context.Context) (size int, head []byte, err error) {
 		return 0, nil, err
 	}
 	return size, r.inbox[r.start+PrefixSize:][:MinSize], nil
+}
+
+// Head returns about the first 4 KiB of the request that [Reader.Peek] announced, and takes no budget for them.
+func (r *Reader) Head(ctx context.Context) ([]byte, error) {
+	n := min(PrefixSize+r.size(), inboxSize)
+	if err := r.fill(ctx, n); err != nil {
+		return nil, err
+	}
+	return r.inbox[r.start+PrefixSize : r.start+n], nil
 }
 
 // Read returns the request that [Reader.Peek] announced. The caller releases it before reading another.
@@ -172,7 +183,7 @@ func (r *Reader) readLarge(ctx context.Context, size int) error {
 		if room >= size {
 			room = size + PrefixSize
 		}
-		if err := f.loan.grow(ctx, room-f.loan.size); err != nil {
+		if err := f.loan.Grow(ctx, room-f.loan.Size(), size); err != nil {
 			return err
 		}
 		larger := buffer.Get(room)
@@ -212,7 +223,7 @@ func (r *Reader) readPaced(ctx context.Context, p []byte, need int) (int, error)
 			return 0, err
 		case silence >= StallTimeout:
 			return 0, ErrStalled
-		case read < minPace && ctx.Err() == nil && r.frame.loan.budget.contended():
+		case read < minPace && ctx.Err() == nil && r.budget.Contended():
 			return 0, ErrSlow
 		}
 	}

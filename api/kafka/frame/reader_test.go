@@ -12,6 +12,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/sluicemq/sluice/api/limit"
 )
 
 const testIdle = time.Hour
@@ -63,18 +65,25 @@ func (c *replay) Read(p []byte) (int, error) {
 }
 
 // sender returns a reader of a peer that sends data and then stays silent.
-func sender(t *testing.T, budget *Budget, data ...[]byte) *Reader {
+func sender(t *testing.T, budget *limit.Budget, data ...[]byte) *Reader {
 	client, server := net.Pipe()
 	t.Cleanup(func() { _ = client.Close() })
 	go func() { _, _ = client.Write(slices.Concat(data...)) }()
 	return NewReader(server, budget, testIdle)
 }
 
-func checkRepaid(t *testing.T, b *Budget, limit int) {
+func checkRepaid(t *testing.T, b *limit.Budget, room int) {
 	t.Helper()
-	if b.free.Load() != int64(limit) || b.overdrawn || b.contended() {
-		t.Fatalf("%d of %d bytes are free; overdrawn %t, contended %t", b.free.Load(), limit, b.overdrawn, b.contended())
+	if b.Free() != room || b.Contended() {
+		t.Fatalf("%d of %d bytes are free; contended %t", b.Free(), room, b.Contended())
 	}
+	ended, cancel := context.WithCancel(t.Context())
+	cancel()
+	loan := b.Loan()
+	if err := loan.Grow(ended, room+1, room+1); err != nil {
+		t.Fatal("the budget is still overdrawn")
+	}
+	loan.Shrink(0)
 }
 
 func TestFramesOfAnySizeArriveWholeHoweverTheyAreCut(t *testing.T) {
@@ -87,7 +96,7 @@ func TestFramesOfAnySizeArriveWholeHoweverTheyAreCut(t *testing.T) {
 		stream = append(append(stream, prefix(size)...), payload(size)...)
 	}
 	for _, chunk := range []int{7, inboxSize, len(stream)} {
-		budget := NewBudget(1 << 20)
+		budget := limit.NewBudget(1 << 20)
 		r := NewReader(&replay{data: stream, chunk: chunk}, budget, testIdle)
 		for _, size := range sizes {
 			if got, err := next(t.Context(), r); err != nil || !bytes.Equal(got, payload(size)) {
@@ -103,7 +112,7 @@ func TestFramesOfAnySizeArriveWholeHoweverTheyAreCut(t *testing.T) {
 
 func TestSmallFramesShareARead(t *testing.T) {
 	conn := &replay{data: bytes.Repeat(append(prefix(100), payload(100)...), 30), chunk: 1 << 20}
-	r := NewReader(conn, NewBudget(0), testIdle)
+	r := NewReader(conn, limit.NewBudget(0), testIdle)
 	for i := range 30 {
 		_, err := next(t.Context(), r)
 		must(t, err)
@@ -129,7 +138,7 @@ func TestSilenceEndsAConnection(t *testing.T) {
 		"after a boastful one": {append(prefix(1<<31-1), payload(inboxSize)...), ErrStalled, StallTimeout},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			budget, start := NewBudget(8<<20), time.Now()
+			budget, start := limit.NewBudget(8<<20), time.Now()
 			if _, err := next(t.Context(), sender(t, budget, tc.sent)); !errors.Is(err, tc.want) || time.Since(start) != tc.after {
 				t.Errorf("%s: got %v after %s, want %v after %s", name, err, time.Since(start), tc.want, tc.after)
 			}
@@ -141,11 +150,11 @@ func TestSilenceEndsAConnection(t *testing.T) {
 func TestAClaimedSizeIsNotWhatIsAllocated(t *testing.T) {
 	for sent, held := range map[int]int64{100: 0, inboxSize: maxFirstBuffer, maxFirstBuffer: bufferGrowth * maxFirstBuffer} {
 		synctest.Test(t, func(t *testing.T) {
-			budget := NewBudget(1 << 30)
+			budget := limit.NewBudget(1 << 30)
 			r := sender(t, budget, prefix(1<<29), payload(sent))
 			go func() { _, _ = next(t.Context(), r) }()
 			synctest.Wait()
-			if got := 1<<30 - budget.free.Load(); got != held {
+			if got := 1<<30 - int64(budget.Free()); got != held {
 				t.Fatalf("%d bytes sent hold %d, want %d", sent, got, held)
 			}
 		})
@@ -154,11 +163,11 @@ func TestAClaimedSizeIsNotWhatIsAllocated(t *testing.T) {
 
 func TestStalledSendersGiveWayToThoseThatWait(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		const limit = 2 * maxFirstBuffer
-		budget, start := NewBudget(limit), time.Now()
+		const room = 2 * maxFirstBuffer
+		budget, start := limit.NewBudget(room), time.Now()
 		liars := make(chan error)
 		for range 3 { // two fill the budget, and one overdraws it
-			r := sender(t, budget, prefix(50<<20), payload(inboxSize))
+			r := sender(t, budget, prefix(maxFirstBuffer-PrefixSize), payload(inboxSize))
 			go func() {
 				_, err := next(t.Context(), r)
 				liars <- err
@@ -178,14 +187,14 @@ func TestStalledSendersGiveWayToThoseThatWait(t *testing.T) {
 		if errs := errors.Join(<-liars, <-liars, <-liars); !errors.Is(errs, ErrSlow) {
 			t.Fatalf("the stalled senders got %v", errs)
 		}
-		checkRepaid(t, budget, limit)
+		checkRepaid(t, budget, room)
 	})
 }
 
 func TestHalfReadFramesDoNotWaitForEachOther(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		const limit, size = 2 * maxFirstBuffer, 3 * maxFirstBuffer
-		budget, results := NewBudget(limit), make(chan error)
+		const room, size = 2 * maxFirstBuffer, 3 * maxFirstBuffer
+		budget, results := limit.NewBudget(room), make(chan error)
 		for range 5 {
 			r := sender(t, budget, prefix(size), payload(size))
 			go func() {
@@ -196,13 +205,13 @@ func TestHalfReadFramesDoNotWaitForEachOther(t *testing.T) {
 		for range 5 {
 			must(t, <-results)
 		}
-		checkRepaid(t, budget, limit)
+		checkRepaid(t, budget, room)
 	})
 }
 
 func TestEndOfTheContextStopsEveryWait(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		budget, start, results := NewBudget(0), time.Now(), make(chan error)
+		budget, start, results := limit.NewBudget(0), time.Now(), make(chan error)
 		ctx, cancel := context.WithCancel(t.Context())
 		large := append(prefix(100_000), payload(inboxSize)...)
 		for _, sent := range [][]byte{nil, large, large} { // idle, reading, and waiting for budget
@@ -231,7 +240,7 @@ func FuzzReader(f *testing.F) {
 	f.Add(slices.Concat(prefix(9), payload(9), prefix(5000)), uint16(999), uint16(5003))
 	f.Add(prefix(-1), uint16(0), uint16(8))
 	f.Fuzz(func(t *testing.T, head []byte, chunk, padding uint16) {
-		stream, budget := slices.Concat(head, payload(int(padding)), head), NewBudget(10_000)
+		stream, budget := slices.Concat(head, payload(int(padding)), head), limit.NewBudget(10_000)
 		r := NewReader(&replay{data: stream, chunk: int(chunk) + 1}, budget, testIdle)
 		defer checkRepaid(t, budget, 10_000)
 		for {

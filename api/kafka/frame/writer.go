@@ -8,6 +8,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/sluicemq/sluice/api/limit"
 	"github.com/sluicemq/sluice/internal/certs"
 )
 
@@ -22,6 +23,9 @@ const (
 	// Larger buffers than these are not kept for the next reply.
 	maxKeptOutput = 16 << 10
 	maxKeptReply  = 256
+	// A large reply is written in pieces, so that its reader's progress shows. They are small while memory is short.
+	piece      = 2 << 20
+	shortPiece = limit.MinPace
 )
 
 // ErrUnread says that the peer stopped reading its replies.
@@ -46,6 +50,7 @@ type Writer struct {
 	writing    bool   // someone owns sending, and will see whatever is added to ready
 	err        error
 
+	rest    net.Buffers // of the piece that Write is at
 	sending []byte
 	sent    int
 }
@@ -165,12 +170,46 @@ func (w *Writer) Drain() error {
 	return w.err
 }
 
-// Write sends one reply, after all that hold a ticket. It consumes parts, and does not copy them.
-func (w *Writer) Write(parts *net.Buffers) error {
+// Write sends one reply, after all that hold a ticket, and counts it in the account meanwhile. It consumes parts, and
+// does not copy them.
+func (w *Writer) Write(parts *net.Buffers, account *limit.Account) error {
+	size := 0
+	for _, part := range *parts {
+		size += len(part)
+	}
+	account.Add(size)
+	defer account.Add(-size)
 	if err := w.Drain(); err != nil {
 		return err
 	}
-	return w.writeAll(parts)
+	for len(*parts) > 0 {
+		n := piece
+		if account.Short() {
+			n = shortPiece
+		}
+		if err := w.writePiece(parts, n); err != nil {
+			return err
+		}
+		account.Moved(n)
+	}
+	return nil
+}
+
+// writePiece sends and consumes the first n bytes of parts.
+func (w *Writer) writePiece(parts *net.Buffers, n int) error {
+	for i, part := range *parts {
+		if len(part) > n {
+			w.rest, *parts = (*parts)[:i+1], (*parts)[i:]
+			w.rest[i] = part[:n]
+			err := w.writeAll(&w.rest)
+			w.rest, (*parts)[0] = nil, part[n:]
+			return err
+		}
+		n -= len(part)
+	}
+	err := w.writeAll(parts)
+	*parts = nil
+	return err
 }
 
 func (w *Writer) writeAll(parts *net.Buffers) error {
@@ -218,7 +257,7 @@ type socket struct {
 }
 
 func socketOf(conn net.Conn) *socket {
-	tcp, ok := conn.(*net.TCPConn)
+	tcp, ok := conn.(syscall.Conn)
 	if !ok {
 		return nil
 	}

@@ -10,6 +10,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/sluicemq/sluice/api/limit"
 )
 
 func reserve(t *testing.T, w *Writer, weight int) Ticket {
@@ -35,7 +37,7 @@ func TestRepliesKeepTheirOrderAndShareAWrite(t *testing.T) {
 		client, server := net.Pipe()
 		w := NewWriter(server)
 		a, silent, b := reserve(t, w, 1), reserve(t, w, 1), reserve(t, w, 1)
-		go func() { _ = w.Write(&net.Buffers{[]byte("last")}) }()
+		go func() { _ = w.Write(&net.Buffers{[]byte("last")}, account()) }()
 		w.Fill(b, []byte("b"), false)
 		w.Fill(silent, nil, false)
 		synctest.Wait()
@@ -131,4 +133,19 @@ func TestAClientThatDoesNotReadIsHeldBackAndThenClosed(t *testing.T) {
 			t.Fatalf("the client read %v", err)
 		}
 	})
+}
+
+func account() *limit.Account { return limit.New(limit.Config{}).Replies.Open(func(error) {}) }
+
+func TestALargeReplyArrivesWholeThoughItIsWrittenInPieces(t *testing.T) {
+	client, server := net.Pipe()
+	parts := net.Buffers{payload(10), payload(piece - 10), payload(2*piece + 7), nil, payload(piece), payload(3)}
+	want := bytes.Join(parts, nil)
+	go func() {
+		_ = NewWriter(server).Write(&parts, account()) // a failure shows as a short reply
+		_ = server.Close()
+	}()
+	if got, err := io.ReadAll(client); err != nil || !bytes.Equal(got, want) {
+		t.Fatalf("read %d bytes and %v, which are not the %d that were sent", len(got), err, len(want))
+	}
 }

@@ -1,0 +1,141 @@
+package integration
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+	"golang.org/x/net/http2"
+	"golang.org/x/net/http2/hpack"
+	"google.golang.org/protobuf/proto"
+
+	sluicev1 "github.com/sluicemq/sluice/proto/sluice/v1"
+)
+
+// Unhindered, the stalled clients of this test would make the broker hold about 3 GiB.
+func TestAThousandStalledClientsLeaveMemoryBoundedAndOthersServed(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("the broker's memory is read from /proc")
+	}
+	bound := 768 << 20
+	if underRaceDetector() {
+		bound *= 4 // for its shadow memory
+	}
+	c := startCluster(t, withBrokers(1), withControllers(1),
+		withSetting("queued.max.request.bytes", "16777216"), withSetting("queued.max.response.bytes", "16777216"))
+	broker, backlog, large := c.node(1), newKafkaTopic(t, c), strings.Repeat("x", 200<<10)
+	for range 80 {
+		backlog.write(large)
+	}
+
+	fetch := backlog.fetchRequest(12, 0)
+	fetch.Topics[0].Partitions[0].PartitionMaxBytes = 8 << 20
+	open, err := proto.Marshal(&sluicev1.FetchRequest{Open: []*sluicev1.OpenCursor{{TopicId: backlog.id[:], CreditBytes: 1 << 30}}})
+	must(t, err)
+	const announced, sent = 8 << 20, 3 << 20
+	kafkaHalf := kmsg.NewRequestFormatter().AppendRequest(nil, backlog.produceRequest(12, 1, make([]byte, announced)), 1)[:sent]
+
+	var stalled sync.WaitGroup
+	t.Cleanup(stalled.Wait)
+	var senders, readers atomic.Int32 // that the broker has closed
+	kinds := []struct {
+		count   int
+		address string
+		says    []byte
+		closed  *atomic.Int32 // nil for a client that never reads
+	}{
+		{100, broker.Kafka, nil, nil},
+		{100, broker.GRPC, grpcCalls(t, "", 0, 0, nil), nil},
+		{200, broker.Kafka, kafkaHalf, &senders},
+		{200, broker.GRPC, grpcCalls(t, sluicev1.LogService_Produce_FullMethodName, 1, announced, make([]byte, sent)), &senders},
+		{100, broker.Kafka, kmsg.NewRequestFormatter().AppendRequest(nil, fetch, 1), nil},
+		// These read their sockets, and never open their streams' windows.
+		{300, broker.GRPC, grpcCalls(t, sluicev1.LogService_Fetch_FullMethodName, 2, len(open), open), &readers},
+	}
+	for i := range 300 {
+		for _, kind := range kinds {
+			if i >= kind.count {
+				continue
+			}
+			conn, err := net.Dial("tcp", kind.address)
+			must(t, err)
+			t.Cleanup(func() { _ = conn.Close() })
+			tcp, _ := conn.(*net.TCPConn)
+			must(t, errors.Join(tcp.SetWriteBuffer(64<<10), tcp.SetReadBuffer(64<<10))) // to spare the machine
+			stalled.Go(func() {
+				if _, _ = conn.Write(kind.says); kind.closed != nil {
+					_, _ = io.Copy(io.Discard, conn)
+					kind.closed.Add(1)
+				}
+			})
+		}
+	}
+
+	topic := c.createTopic(1, 1)
+	c.send(c.producer(), topic, "small", large)
+	ctx := testContext(t)
+	kafka := kafkaClient(t, c, kgo.ConsumeTopics(topic), kgo.ProducerBatchCompression(kgo.NoCompression()))
+	must(t, kafka.ProduceSync(ctx, &kgo.Record{Topic: topic, Value: []byte(large)}).FirstErr())
+	c.expectValues(topic, "small", large, large)
+	for read := 0; read < 3; {
+		read += kafka.PollFetches(ctx).NumRecords()
+		must(t, ctx.Err())
+	}
+
+	eventually(t, func() error {
+		if peak := peakMemory(t, broker.PID); peak > bound {
+			t.Fatalf("the broker has held %d MiB, and the bound is %d", peak>>20, bound>>20)
+		}
+		if senders.Load() == 0 || readers.Load() == 0 {
+			return fmt.Errorf("the broker has closed %d stalled senders and %d stalled readers", senders.Load(), readers.Load())
+		}
+		return nil
+	})
+	t.Logf("the broker has held %d MiB at most", peakMemory(t, broker.PID)>>20)
+}
+
+// grpcCalls returns the bytes of a connection that begins calls, each with a message of the announced size.
+func grpcCalls(t *testing.T, method string, calls, announced int, message []byte) []byte {
+	t.Helper()
+	out := bytes.NewBufferString(http2.ClientPreface)
+	framer := http2.NewFramer(out, nil)
+	must(t, framer.WriteSettings())
+	for i := range calls {
+		var block bytes.Buffer
+		encoder, stream := hpack.NewEncoder(&block), uint32(2*i+1)
+		for _, f := range [][2]string{
+			{":method", "POST"}, {":scheme", "http"}, {":path", method}, {":authority", "broker"}, {"content-type", "application/grpc"},
+		} {
+			must(t, encoder.WriteField(hpack.HeaderField{Name: f[0], Value: f[1], Sensitive: true}))
+		}
+		must(t, framer.WriteHeaders(http2.HeadersFrameParam{StreamID: stream, BlockFragment: block.Bytes(), EndHeaders: true}))
+		for data := range slices.Chunk(append(binary.BigEndian.AppendUint32([]byte{0}, uint32(announced)), message...), 16<<10) {
+			must(t, framer.WriteData(stream, false, data))
+		}
+	}
+	return out.Bytes()
+}
+
+// peakMemory returns the most bytes that a process has had resident.
+func peakMemory(t *testing.T, pid int) int {
+	t.Helper()
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	must(t, err)
+	_, rest, _ := strings.Cut(string(status), "VmHWM:")
+	var kibibytes int
+	_, err = fmt.Sscan(rest, &kibibytes)
+	must(t, err)
+	return kibibytes << 10
+}
