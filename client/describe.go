@@ -24,7 +24,7 @@ type TopicDescription struct {
 	Name  string
 	ID    TopicID
 	Lanes priority.Lanes
-	// Settings has every setting, with the value in force.
+	// Settings has every setting, with the value in force. It is empty without the right to describe configs.
 	Settings   []TopicSetting
 	Partitions []PartitionDescription
 }

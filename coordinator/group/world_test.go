@@ -156,11 +156,11 @@ func dump(m *Machine) string {
 		fmt.Fprintf(&b, "group %s %s epoch=%d emptied=%d %d %q %q %q\n",
 			g.name, g.kind, epoch, g.emptied.UnixMilli(), c.phase, c.protocolType, c.protocol, c.leader)
 		for _, member := range byKey(c.members) {
-			fmt.Fprintf(&b, "  %s %q %v %q %q\n", member.id, member.instance, member.Profile, member.protocols, member.assignment)
+			fmt.Fprintf(&b, "  %s %q %s %q %q\n", member.id, member.instance, profileText(member.Profile), member.protocols, member.assignment)
 		}
 		for _, member := range byKey(g.assigned.members) {
 			fmt.Fprintf(&b, "  %s %q %v %v rack=%q streamed=%t away=%t epoch=%d,%d serial=%d %v revoking=%v\n",
-				member.id, member.instance, member.Profile, member.Subscription, member.rack, member.streamed, member.away,
+				member.id, member.instance, profileText(member.Profile), member.Subscription, member.rack, member.streamed, member.away,
 				member.epoch, member.previousEpoch, member.serial, member.owned, member.revoking)
 		}
 		for _, tp := range slices.SortedFunc(maps.Keys(g.offsets), id.TopicPartition.Compare) {
@@ -172,4 +172,9 @@ func dump(m *Machine) string {
 		}
 	}
 	return b.String()
+}
+
+// profileText leaves out a principal that is empty, as those of members that were stored without one are.
+func profileText(p Profile) string {
+	return fmt.Sprintf("{%s %s %v %v}%s", p.ClientID, p.ClientHost, p.Session, p.Rebalance, p.Principal)
 }

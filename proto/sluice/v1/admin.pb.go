@@ -612,7 +612,7 @@ type DescribeTopicResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The topic and its partitions.
 	Topic *Topic `protobuf:"bytes,1,opt,name=topic,proto3" json:"topic,omitempty"`
-	// Every setting, with the value in force.
+	// Every setting, with the value in force. None if the caller may not describe the topic's configs.
 	Settings      []*Setting `protobuf:"bytes,2,rep,name=settings,proto3" json:"settings,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
