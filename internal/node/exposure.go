@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/sluicemq/sluice/internal/config"
-	"github.com/sluicemq/sluice/internal/id"
 )
 
 // gap is a protection that a listener lacks.
@@ -32,21 +31,19 @@ func gapsOf(settings *config.Node, name config.Listener) (gaps []gap) {
 		if !settings.PeerTLS.On() {
 			gaps = append(gaps, gap{
 				"AUTHENTICATION OR ENCRYPTION", config.PeerPrefix + config.Keystore,
-				"whoever can reach this port can pass for a node, and read, change and delete all data and users",
+				"whoever can reach this port can pass for a node or for any user, and read, change and delete all data and users",
 			})
 		}
 		return gaps
 	}
-	// A controller has no users to check, and its HTTP listener serves no data.
-	hasUsers := settings.Role == id.RoleBroker
 	authenticates, authorizes := settings.Authenticates(), settings.Policy.Enabled
-	if hasUsers && !authenticates {
+	if !authenticates {
 		gaps = append(gaps, gap{"AUTHENTICATION", config.Mechanisms, "whoever can reach this port is let in"})
 	}
 	if !settings.TLS.On() {
 		gaps = append(gaps, gap{"ENCRYPTION", config.Keystore, "the network can read and change what passes"})
 	}
-	if hasUsers && !authorizes {
+	if !authorizes {
 		gaps = append(gaps, gap{"ACLS", "authorizer.enable", "whoever is let in can read, change and delete all data"})
 	}
 	return gaps
