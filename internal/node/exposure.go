@@ -21,7 +21,7 @@ func warnOfGaps(settings *config.Node, exposed config.Addresses, logger *slog.Lo
 		}
 		if len(lacks) > 0 {
 			logger.Warn("LISTENING BEYOND LOOPBACK WITHOUT "+strings.Join(lacks, " OR ")+": "+strings.Join(risks, "; "),
-				"listener", name, "address", exposed[name], "set", strings.Join(remedies, ","))
+				"listener", config.Addresses{name: exposed[name]}.String(), "set", strings.Join(remedies, ","))
 		}
 	}
 }
