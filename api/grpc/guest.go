@@ -18,7 +18,7 @@ const (
 	// maxStrangerBytes is all that is read from a connection before it has authenticated.
 	maxStrangerBytes = 128 << 10
 	// partingTime is how long a connection that has to go stays open, so that its calls can tell it why.
-	partingTime = time.Second
+	partingTime = 3 * time.Second
 )
 
 var errStranger = errors.New("the client sent too much without authenticating")
