@@ -25,6 +25,7 @@ import (
 	"github.com/sluicemq/sluice/errcode"
 	"github.com/sluicemq/sluice/internal/id"
 	"github.com/sluicemq/sluice/metadata"
+	"github.com/sluicemq/sluice/quota"
 	"github.com/sluicemq/sluice/record"
 	"github.com/sluicemq/sluice/replication"
 	"github.com/sluicemq/sluice/storage"
@@ -46,6 +47,7 @@ type Broker struct {
 	tasks        diskTasks
 
 	authenticator *auth.Authenticator
+	ledger        quota.Ledger
 
 	stopping       atomic.Bool
 	ready, retired chan struct{}

@@ -43,7 +43,7 @@ func WithBrokers(addresses ...string) Option {
 	return option(func(c *cluster.Config) { c.Seeds = slices.Clone(addresses) })
 }
 
-// WithClientID names this program to the brokers, as its gRPC user agent. The default is "sluice-go".
+// WithClientID names this program to the brokers, as its gRPC user agent. Quotas may go by it. The default is "sluice-go".
 func WithClientID(id string) Option { return option(func(c *cluster.Config) { c.ClientID = id }) }
 
 // WithConnectTimeout bounds the search for a broker that answers, after which a call fails with

@@ -142,7 +142,8 @@ func WithRequestTimeout(d time.Duration) ProducerOption {
 }
 
 // WithDeliveryTimeout bounds the time from a record's entry into the buffer to its result, lingering and all
-// retries included. The default is two minutes.
+// retries included. The default is two minutes. While a broker holds the producer back for a quota, neither this
+// timeout nor the request timeout runs: both count from the end of that.
 func WithDeliveryTimeout(d time.Duration) ProducerOption {
 	return producerOption(func(c *producerConfig) { c.DeliveryTimeout = d })
 }

@@ -58,6 +58,8 @@ var kafkaChecks = map[kmsg.Key]func(t *testing.T, p kafkaTopic, v int16){
 	kmsg.DescribeACLs:                 checkDescribeACLs,
 	kmsg.DeleteACLs:                   checkDeleteACLs,
 	kmsg.DescribeUserSCRAMCredentials: checkDescribeUsers,
+	kmsg.DescribeClientQuotas:         checkDescribeQuotas,
+	kmsg.AlterClientQuotas:            checkAlterQuotas,
 	kmsg.AlterUserSCRAMCredentials:    checkAlterUsers,
 	kmsg.Produce: func(t *testing.T, p kafkaTopic, v int16) {
 		end := p.list(10, -1).Offset

@@ -99,6 +99,8 @@ func (e *Edit) replay(r *clusterv1.Record) error {
 		return e.replayAdminGeneration(kind.AdminGeneration)
 	case *clusterv1.Record_Acls:
 		return e.replayACLs(kind.Acls)
+	case *clusterv1.Record_Quotas:
+		e.replayQuotas(kind.Quotas)
 	case *clusterv1.Record_Broker:
 		return e.replayBroker(kind.Broker)
 	case *clusterv1.Record_Topic:

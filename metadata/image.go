@@ -12,6 +12,7 @@ import (
 	"slices"
 
 	"github.com/sluicemq/sluice/internal/id"
+	"github.com/sluicemq/sluice/quota"
 	"github.com/sluicemq/sluice/record"
 )
 
@@ -36,6 +37,8 @@ type Image struct {
 	users           table[User]
 	userCount       int
 	adminGeneration int
+
+	quotas *quota.Set
 }
 
 // Empty returns the image before the first entry.

@@ -42,6 +42,7 @@ func recordsBetween(from, to *Image) []*clusterv1.Record {
 	}
 	records = appendUsers(records, from, to)
 	records = appendACLs(records, from, to)
+	records = appendQuotas(records, from, to)
 	for _, b := range to.brokers {
 		if from.Broker(b.ID) != b {
 			records = append(records, brokerRecord(b))

@@ -126,7 +126,7 @@ func (f *fetch) encode(view broker.View, reach metadata.Reach) {
 		topics, code = nil, errcode.FetchSessionIDNotFound
 	}
 	e := beginReply(f.fields, f.header)
-	e.int32(0) // throttle time
+	e.int32(broker.ThrottleMillis(f.throttle))
 	if f.version >= fetchSessions {
 		e.int16(int16(code))
 		e.int32(0) // no session

@@ -1,6 +1,7 @@
 package kafkaapi
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"sync"
@@ -43,6 +44,7 @@ type produce struct {
 	header
 	topics []topicSpan
 	reply  []byte
+	quota  admission
 
 	conn   *conn
 	ticket frame.Ticket
@@ -72,7 +74,7 @@ func (p *produce) entries() int { return len(p.topics) + len(p.Writes) }
 
 func (c *conn) produce(r request) error {
 	p := newProduce()
-	p.Caller = c.caller
+	p.Caller, p.quota = c.caller, c.throttles.admitted
 	if err := p.decode(r, c.view()); err != nil {
 		return err
 	}
@@ -102,7 +104,7 @@ func (p *produce) decode(r request, view broker.View) error {
 			tp := id.TopicPartition{Topic: topic.id, Partition: id.Partition(d.Int32())}
 			w := broker.Write{Partition: tp, Batch: d.nullableBytes(), Err: err}
 			if w.Err == nil {
-				w.Err = p.checkCarriage(w.Batch)
+				w.Err = cmp.Or(p.checkCarriage(w.Batch), p.quota.refusal)
 			}
 			p.Writes = append(p.Writes, w)
 			d.skipTags()
@@ -176,7 +178,7 @@ func (p *produce) encode(view broker.View, reach metadata.Reach) {
 		e.tags(0)
 	}
 	if p.version >= produceThrottle {
-		e.int32(0)
+		e.int32(p.quota.throttleMillis())
 	}
 	hints.encodeEndpoints(&e)
 	p.reply = e.finish(0)

@@ -67,6 +67,8 @@ func (m *Machine) change(draft *decide.Draft, e Requested) *clusterv1.ChangeResp
 		response.Acls, err = draft.CreateACLs(change.CreateAcls)
 	case *clusterv1.ChangeRequest_DeleteAcls:
 		response.Acls, err = draft.DeleteACLs(change.DeleteAcls)
+	case *clusterv1.ChangeRequest_AlterQuota:
+		err = draft.AlterQuota(change.AlterQuota)
 	case *clusterv1.ChangeRequest_RaiseLevel:
 		err = raiseLevel(draft, e, response)
 	case *clusterv1.ChangeRequest_AllocateProducerIds:

@@ -29,7 +29,7 @@ func newRootCommand() *cobra.Command {
 	}
 	addGroup(root, groupRecords, "Write and read:", newProduceCommand(), newConsumeCommand(), newResequenceCommand(), newBenchCommand())
 	addGroup(root, groupManage, "Manage and inspect:", newTopicCommand(), newPartitionCommand(), newGroupCommand(),
-		newTxnCommand(), newClusterCommand(), newACLCommand(), newUserCommand(), newProfileCommand(), newLogCommand())
+		newTxnCommand(), newClusterCommand(), newACLCommand(), newUserCommand(), newQuotaCommand(), newProfileCommand(), newLogCommand())
 	addGroup(root, groupRun, "Run a cluster:", newDevCommand(), newBrokerCommand(), newControllerCommand(), newChaosCommand())
 	root.AddCommand(newDemoCommand(), newVersionCommand())
 	root.SetVersionTemplate("sluice {{.Version}}\n")

@@ -14,7 +14,8 @@ import (
 
 // Field numbers of sluice.v1.FetchResponse and FetchResult.
 const (
-	fetchResults = 1
+	fetchResults  = 1
+	fetchThrottle = 2
 
 	resultCursor        = 1
 	resultBatches       = 2
@@ -33,7 +34,8 @@ const (
 // FetchResponse stands in for [sluicev1.FetchResponse] in a stream's SendMsg and RecvMsg. References are
 // treated as in [ProduceRequest].
 type FetchResponse struct {
-	Results []FetchResult
+	Results    []FetchResult
+	ThrottleMs int32
 }
 
 // FetchResult is the next part of one cursor's partition.
@@ -69,10 +71,11 @@ func (r *FetchResponse) Release() {
 	for i := range r.Results {
 		r.Results[i] = FetchResult{Batches: r.Results[i].Batches.Release()}
 	}
-	r.Results = r.Results[:0]
+	r.Results, r.ThrottleMs = r.Results[:0], 0
 }
 
 func (r *FetchResponse) encode(e *encoder) (err error) {
+	e.own = appendVarint(e.own, fetchThrottle, r.ThrottleMs)
 	for i := range r.Results {
 		result := &r.Results[i]
 		e.item = appendVarint(e.item[:0], resultCursor, result.Cursor)
@@ -126,7 +129,9 @@ func appendMessage(dst []byte, n protowire.Number, m proto.Message) ([]byte, err
 func (r *FetchResponse) decode(data *buffer.Buffer) error {
 	f := fields{rest: data.Bytes()}
 	for f.next() {
-		if f.isBytes(fetchResults) {
+		if f.isVarint(fetchThrottle) {
+			r.ThrottleMs = int32(f.varint)
+		} else if f.isBytes(fetchResults) {
 			if err := r.Add().decode(f.bytes, data); err != nil {
 				return err
 			}

@@ -35,6 +35,7 @@ type Conn struct {
 	Balance      sluicev1.BalanceServiceClient
 	ACLs         sluicev1.ACLServiceClient
 	Users        sluicev1.UserServiceClient
+	Quotas       sluicev1.QuotaServiceClient
 
 	Reassignments sluicev1.ReassignmentServiceClient
 
@@ -88,6 +89,7 @@ func (c *Cluster) connect(address string, conn *Conn) (*Conn, error) {
 		conn.Balance = sluicev1.NewBalanceServiceClient(channel)
 		conn.ACLs = sluicev1.NewACLServiceClient(channel)
 		conn.Users = sluicev1.NewUserServiceClient(channel)
+		conn.Quotas = sluicev1.NewQuotaServiceClient(channel)
 		conn.Reassignments = sluicev1.NewReassignmentServiceClient(channel)
 		conn.Quorum = sluicev1.NewQuorumServiceClient(channel)
 		conn.users.Add(1)

@@ -27,18 +27,19 @@ const (
 
 // Cluster has brokers 1, 2 and 3, which share one copy of every log.
 type Cluster struct {
-	mu      sync.Mutex
-	changed chan struct{} // closed whenever anything here changes
-	version uint64
-	brokers map[int32]*broker
-	topics  map[string]*topic
-	nextID  record.ProducerID
-	noIDs   error
-	script  func(Try) Verdict
-	tries   []Try
-	held    []func()
-	fetched int
-	group   group
+	mu         sync.Mutex
+	changed    chan struct{} // closed whenever anything here changes
+	version    uint64
+	brokers    map[int32]*broker
+	topics     map[string]*topic
+	nextID     record.ProducerID
+	noIDs      error
+	script     func(Try) Verdict
+	tries      []Try
+	lastStream *produceStream
+	held       []func()
+	fetched    int
+	group      group
 }
 
 type topic struct {

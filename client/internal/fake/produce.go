@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"slices"
+	"time"
 
 	"github.com/sluicemq/sluice/errcode"
 	"github.com/sluicemq/sluice/internal/wire"
@@ -39,6 +40,9 @@ func Refuse(err error) Verdict { return Verdict{Skip: true, Answer: err} }
 // Script sets who judges each try from now on, or nobody for nil. It runs under the cluster's lock.
 func (c *Cluster) Script(judge func(Try) Verdict) { c.change(func() { c.script = judge }) }
 
+// Throttle has the stream that took the last try announce a pause for a quota.
+func (c *Cluster) Throttle(pause time.Duration) { c.change(func() { c.lastStream.throttle = pause }) }
+
 // Tries returns every try so far.
 func (c *Cluster) Tries() []Try {
 	c.mu.Lock()
@@ -61,6 +65,8 @@ type produceStream struct {
 	results []*sluicev1.ProduceResult
 	pending int
 	ended   error
+	// throttle is a notice that is due.
+	throttle time.Duration
 }
 
 func (b *broker) Produce(stream sluicev1.LogService_ProduceServer) error {
@@ -87,6 +93,7 @@ func (b *broker) Produce(stream sluicev1.LogService_ProduceServer) error {
 	for {
 		var results []*sluicev1.ProduceResult
 		var ended error
+		var throttle time.Duration
 		err := c.await(stream.Context(), func() bool {
 			if b.frozen {
 				return false
@@ -94,10 +101,11 @@ func (b *broker) Produce(stream sluicev1.LogService_ProduceServer) error {
 			if results, s.results, ended = s.results, nil, s.ended; errors.Is(ended, io.EOF) && s.pending > 0 {
 				ended = nil
 			}
-			return len(results) > 0 || ended != nil
+			throttle, s.throttle = s.throttle, 0
+			return len(results) > 0 || ended != nil || throttle > 0
 		})
-		if len(results) > 0 {
-			err = stream.Send(&sluicev1.ProduceResponse{Results: results})
+		if len(results) > 0 || throttle > 0 {
+			err = stream.Send(&sluicev1.ProduceResponse{Results: results, ThrottleTimeMs: int32(throttle.Milliseconds())})
 		}
 		switch {
 		case errors.Is(ended, io.EOF):
@@ -124,7 +132,7 @@ func (b *broker) take(s *produceStream, request *sluicev1.ProduceRequest, index 
 	}
 
 	try := Try{len(c.tries), b.id, request.GetRequestId(), item.GetPartition(), item.GetBatch()}
-	c.tries = append(c.tries, try)
+	c.tries, c.lastStream = append(c.tries, try), s
 	var v Verdict
 	if c.script != nil {
 		v = c.script(try)

@@ -29,6 +29,8 @@ type link struct {
 	requests []*request   // in flight on stream, oldest first
 	lastID   uint64
 	failures int // to open a stream, in a row
+
+	throttledUntil time.Time
 }
 
 type request struct {
@@ -141,6 +143,10 @@ func (l *link) gather(now time.Time, message *wire.ProduceRequest) *request {
 	if len(l.listed) == 0 {
 		return nil
 	}
+	if len(l.requests) > 0 && now.Before(l.throttledUntil) {
+		l.alarm.Set(now, l.throttledUntil)
+		return nil
+	}
 	if n := len(l.requests); n >= config.MaxInFlight {
 		if overdue := l.requests[n-config.MaxInFlight].sent.Add(overdueAfter); now.Before(overdue) {
 			l.alarm.Set(now, overdue)
@@ -201,7 +207,7 @@ func (l *link) check(now time.Time) {
 		return
 	}
 	timeout := l.pipeline.config.RequestTimeout
-	if deadline := l.requests[0].sent.Add(timeout); now.Before(deadline) {
+	if deadline := later(l.requests[0].sent, l.throttledUntil).Add(timeout); now.Before(deadline) {
 		l.alarm.Set(now, deadline)
 		return
 	}

@@ -54,6 +54,9 @@ type partition struct {
 
 	reports   []*batch // settled, in order
 	reporting bool     // a goroutine is working through reports
+
+	// throttledUntil is the end of the last pause for a quota. The delivery timeout counts from no earlier.
+	throttledUntil time.Time
 }
 
 func newPartition(p *Pipeline, t *Topic, index int32) *partition {
@@ -129,7 +132,7 @@ func (part *partition) deadline(b *batch) time.Time {
 	if b.stage != flying {
 		timeout -= LastCall(timeout)
 	}
-	return b.created.Add(timeout)
+	return later(b.created, part.throttledUntil).Add(timeout)
 }
 
 func (part *partition) expire(now time.Time, b *batch) {

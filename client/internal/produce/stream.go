@@ -3,7 +3,6 @@ package produce
 import (
 	"context"
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/sluicemq/sluice/client/internal/cluster"
@@ -59,6 +58,9 @@ func (l *link) receive(s *stream) {
 			})()
 			return
 		}
+		if pause := time.Duration(response.GetThrottleTimeMs()) * time.Millisecond; pause > 0 {
+			p.locked(func(now time.Time) { l.throttled(now, pause) })()
+		}
 		p.cluster.Follow(l.answer(response.GetResults())...)
 	}
 }
@@ -110,23 +112,39 @@ func (l *link) drop(now time.Time, cause error) {
 
 // drainLinks waits until the brokers have taken everything that was sent without asking for an answer.
 func (p *Pipeline) drainLinks(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, p.config.RequestTimeout)
-	defer cancel()
-	var streams []*stream
+	streams := map[*link]*stream{}
 	p.mu.Lock()
 	p.eachPartition(func(part *partition) {
-		if l := p.links[part.leader]; l != nil && l.stream != nil && !slices.Contains(streams, l.stream) {
-			streams = append(streams, l.stream)
+		if l := p.links[part.leader]; l != nil && l.stream != nil {
+			streams[l] = l.stream
 		}
 	})
 	p.mu.Unlock()
 	p.stopSending()
-	for _, s := range streams {
-		select {
-		case <-s.ended:
-		case <-ctx.Done():
-			return errors.Join(errors.New("a broker may not have received the last records"), ctx.Err())
+	began := time.Now()
+	for l, s := range streams {
+		if err := l.awaitEnd(ctx, s, began); err != nil {
+			return errors.Join(errors.New("a broker may not have received the last records"), err)
 		}
 	}
 	return nil
+}
+
+// awaitEnd waits for a stream to end, for the request timeout from began or from the broker's last throttling.
+func (l *link) awaitEnd(ctx context.Context, s *stream, began time.Time) error {
+	for p := l.pipeline; ; {
+		p.mu.Lock()
+		left := time.Until(later(began, l.throttledUntil).Add(p.config.RequestTimeout))
+		p.mu.Unlock()
+		if left <= 0 {
+			return context.DeadlineExceeded
+		}
+		select {
+		case <-s.ended:
+			return nil
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(left):
+		}
+	}
 }

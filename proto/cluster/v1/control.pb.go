@@ -1545,6 +1545,7 @@ type ChangeRequest struct {
 	//	*ChangeRequest_CreateAcls
 	//	*ChangeRequest_DeleteAcls
 	//	*ChangeRequest_ChangeQuorum
+	//	*ChangeRequest_AlterQuota
 	Change        isChangeRequest_Change `protobuf_oneof:"change"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1738,6 +1739,15 @@ func (x *ChangeRequest) GetChangeQuorum() *ChangeQuorum {
 	return nil
 }
 
+func (x *ChangeRequest) GetAlterQuota() *AlterQuota {
+	if x != nil {
+		if x, ok := x.Change.(*ChangeRequest_AlterQuota); ok {
+			return x.AlterQuota
+		}
+	}
+	return nil
+}
+
 type isChangeRequest_Change interface {
 	isChangeRequest_Change()
 }
@@ -1807,6 +1817,10 @@ type ChangeRequest_ChangeQuorum struct {
 	ChangeQuorum *ChangeQuorum `protobuf:"bytes,20,opt,name=change_quorum,json=changeQuorum,proto3,oneof"`
 }
 
+type ChangeRequest_AlterQuota struct {
+	AlterQuota *AlterQuota `protobuf:"bytes,21,opt,name=alter_quota,json=alterQuota,proto3,oneof"`
+}
+
 func (*ChangeRequest_CreateTopic) isChangeRequest_Change() {}
 
 func (*ChangeRequest_DeleteTopic) isChangeRequest_Change() {}
@@ -1838,6 +1852,8 @@ func (*ChangeRequest_CreateAcls) isChangeRequest_Change() {}
 func (*ChangeRequest_DeleteAcls) isChangeRequest_Change() {}
 
 func (*ChangeRequest_ChangeQuorum) isChangeRequest_Change() {}
+
+func (*ChangeRequest_AlterQuota) isChangeRequest_Change() {}
 
 // ReplicaList places one partition, with its preferred leader first.
 type ReplicaList struct {
@@ -3458,6 +3474,68 @@ func (x *ACLList) GetAcls() []*ACLRecord {
 	return nil
 }
 
+// AlterQuota sets and removes rates of one entity.
+type AlterQuota struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A rate of 0 is left as it is.
+	Set                    *QuotaRecord `protobuf:"bytes,1,opt,name=set,proto3" json:"set,omitempty"`
+	RemoveProducerByteRate bool         `protobuf:"varint,2,opt,name=remove_producer_byte_rate,json=removeProducerByteRate,proto3" json:"remove_producer_byte_rate,omitempty"`
+	RemoveConsumerByteRate bool         `protobuf:"varint,3,opt,name=remove_consumer_byte_rate,json=removeConsumerByteRate,proto3" json:"remove_consumer_byte_rate,omitempty"`
+	unknownFields          protoimpl.UnknownFields
+	sizeCache              protoimpl.SizeCache
+}
+
+func (x *AlterQuota) Reset() {
+	*x = AlterQuota{}
+	mi := &file_cluster_v1_control_proto_msgTypes[44]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AlterQuota) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AlterQuota) ProtoMessage() {}
+
+func (x *AlterQuota) ProtoReflect() protoreflect.Message {
+	mi := &file_cluster_v1_control_proto_msgTypes[44]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AlterQuota.ProtoReflect.Descriptor instead.
+func (*AlterQuota) Descriptor() ([]byte, []int) {
+	return file_cluster_v1_control_proto_rawDescGZIP(), []int{44}
+}
+
+func (x *AlterQuota) GetSet() *QuotaRecord {
+	if x != nil {
+		return x.Set
+	}
+	return nil
+}
+
+func (x *AlterQuota) GetRemoveProducerByteRate() bool {
+	if x != nil {
+		return x.RemoveProducerByteRate
+	}
+	return false
+}
+
+func (x *AlterQuota) GetRemoveConsumerByteRate() bool {
+	if x != nil {
+		return x.RemoveConsumerByteRate
+	}
+	return false
+}
+
 var File_cluster_v1_control_proto protoreflect.FileDescriptor
 
 const file_cluster_v1_control_proto_rawDesc = "" +
@@ -3570,7 +3648,7 @@ const file_cluster_v1_control_proto_rawDesc = "" +
 	"\fHeartbeatAck\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\x03R\x05token\"A\n" +
 	"\bRefusals\x125\n" +
-	"\tproposals\x18\x01 \x03(\v2\x17.cluster.v1.ISRProposalR\tproposals\"\xb1\b\n" +
+	"\tproposals\x18\x01 \x03(\v2\x17.cluster.v1.ISRProposalR\tproposals\"\xec\b\n" +
 	"\rChangeRequest\x12#\n" +
 	"\rvalidate_only\x18\x01 \x01(\bR\fvalidateOnly\x12<\n" +
 	"\fcreate_topic\x18\x02 \x01(\v2\x17.cluster.v1.CreateTopicH\x00R\vcreateTopic\x12<\n" +
@@ -3594,7 +3672,9 @@ const file_cluster_v1_control_proto_rawDesc = "" +
 	"createAcls\x126\n" +
 	"\vdelete_acls\x18\x13 \x01(\v2\x13.cluster.v1.ACLListH\x00R\n" +
 	"deleteAcls\x12?\n" +
-	"\rchange_quorum\x18\x14 \x01(\v2\x18.cluster.v1.ChangeQuorumH\x00R\fchangeQuorumB\b\n" +
+	"\rchange_quorum\x18\x14 \x01(\v2\x18.cluster.v1.ChangeQuorumH\x00R\fchangeQuorum\x129\n" +
+	"\valter_quota\x18\x15 \x01(\v2\x16.cluster.v1.AlterQuotaH\x00R\n" +
+	"alterQuotaB\b\n" +
 	"\x06change\"#\n" +
 	"\vReplicaList\x12\x14\n" +
 	"\x05nodes\x18\x01 \x03(\x05R\x05nodes\"\xaf\x02\n" +
@@ -3736,7 +3816,12 @@ const file_cluster_v1_control_proto_rawDesc = "" +
 	"generation\x18\x02 \x01(\x05R\n" +
 	"generation\"4\n" +
 	"\aACLList\x12)\n" +
-	"\x04acls\x18\x01 \x03(\v2\x15.cluster.v1.ACLRecordR\x04acls*]\n" +
+	"\x04acls\x18\x01 \x03(\v2\x15.cluster.v1.ACLRecordR\x04acls\"\xad\x01\n" +
+	"\n" +
+	"AlterQuota\x12)\n" +
+	"\x03set\x18\x01 \x01(\v2\x17.cluster.v1.QuotaRecordR\x03set\x129\n" +
+	"\x19remove_producer_byte_rate\x18\x02 \x01(\bR\x16removeProducerByteRate\x129\n" +
+	"\x19remove_consumer_byte_rate\x18\x03 \x01(\bR\x16removeConsumerByteRate*]\n" +
 	"\vDrainReason\x12\x1c\n" +
 	"\x18DRAIN_REASON_UNSPECIFIED\x10\x00\x12\x19\n" +
 	"\x15DRAIN_REASON_STOPPING\x10\x01\x12\x15\n" +
@@ -3760,7 +3845,7 @@ func file_cluster_v1_control_proto_rawDescGZIP() []byte {
 }
 
 var file_cluster_v1_control_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
-var file_cluster_v1_control_proto_msgTypes = make([]protoimpl.MessageInfo, 49)
+var file_cluster_v1_control_proto_msgTypes = make([]protoimpl.MessageInfo, 50)
 var file_cluster_v1_control_proto_goTypes = []any{
 	(DrainReason)(0),            // 0: cluster.v1.DrainReason
 	(SettingEdit_Op)(0),         // 1: cluster.v1.SettingEdit.Op
@@ -3810,24 +3895,26 @@ var file_cluster_v1_control_proto_goTypes = []any{
 	(*AlterUser)(nil),           // 45: cluster.v1.AlterUser
 	(*CreateAdmin)(nil),         // 46: cluster.v1.CreateAdmin
 	(*ACLList)(nil),             // 47: cluster.v1.ACLList
-	nil,                         // 48: cluster.v1.Register.TopicDefaultsEntry
-	nil,                         // 49: cluster.v1.CreateTopic.SettingsEntry
-	nil,                         // 50: cluster.v1.ChangeResponse.TargetErrorsEntry
-	nil,                         // 51: cluster.v1.ChangeResponse.SettingsBeforeEntry
-	nil,                         // 52: cluster.v1.ChangeResponse.SettingsAfterEntry
-	(*Support)(nil),             // 53: cluster.v1.Support
-	(*Entry)(nil),               // 54: cluster.v1.Entry
-	(*CredentialRecord)(nil),    // 55: cluster.v1.CredentialRecord
-	(*UserRecord)(nil),          // 56: cluster.v1.UserRecord
-	(*ACLRecord)(nil),           // 57: cluster.v1.ACLRecord
+	(*AlterQuota)(nil),          // 48: cluster.v1.AlterQuota
+	nil,                         // 49: cluster.v1.Register.TopicDefaultsEntry
+	nil,                         // 50: cluster.v1.CreateTopic.SettingsEntry
+	nil,                         // 51: cluster.v1.ChangeResponse.TargetErrorsEntry
+	nil,                         // 52: cluster.v1.ChangeResponse.SettingsBeforeEntry
+	nil,                         // 53: cluster.v1.ChangeResponse.SettingsAfterEntry
+	(*Support)(nil),             // 54: cluster.v1.Support
+	(*Entry)(nil),               // 55: cluster.v1.Entry
+	(*CredentialRecord)(nil),    // 56: cluster.v1.CredentialRecord
+	(*UserRecord)(nil),          // 57: cluster.v1.UserRecord
+	(*ACLRecord)(nil),           // 58: cluster.v1.ACLRecord
+	(*QuotaRecord)(nil),         // 59: cluster.v1.QuotaRecord
 }
 var file_cluster_v1_control_proto_depIdxs = []int32{
 	6,  // 0: cluster.v1.SessionRequest.register:type_name -> cluster.v1.Register
 	7,  // 1: cluster.v1.SessionRequest.heartbeat:type_name -> cluster.v1.Heartbeat
 	8,  // 2: cluster.v1.SessionRequest.partitions:type_name -> cluster.v1.PartitionRequests
-	48, // 3: cluster.v1.Register.topic_defaults:type_name -> cluster.v1.Register.TopicDefaultsEntry
+	49, // 3: cluster.v1.Register.topic_defaults:type_name -> cluster.v1.Register.TopicDefaultsEntry
 	0,  // 4: cluster.v1.Register.drain:type_name -> cluster.v1.DrainReason
-	53, // 5: cluster.v1.Register.support:type_name -> cluster.v1.Support
+	54, // 5: cluster.v1.Register.support:type_name -> cluster.v1.Support
 	43, // 6: cluster.v1.Register.holdings:type_name -> cluster.v1.Holdings
 	0,  // 7: cluster.v1.Heartbeat.drain:type_name -> cluster.v1.DrainReason
 	9,  // 8: cluster.v1.PartitionRequests.proposals:type_name -> cluster.v1.ISRProposal
@@ -3841,7 +3928,7 @@ var file_cluster_v1_control_proto_depIdxs = []int32{
 	17, // 16: cluster.v1.SessionResponse.committed:type_name -> cluster.v1.Committed
 	18, // 17: cluster.v1.SessionResponse.heartbeat_ack:type_name -> cluster.v1.HeartbeatAck
 	19, // 18: cluster.v1.SessionResponse.refusals:type_name -> cluster.v1.Refusals
-	54, // 19: cluster.v1.Committed.entry:type_name -> cluster.v1.Entry
+	55, // 19: cluster.v1.Committed.entry:type_name -> cluster.v1.Entry
 	9,  // 20: cluster.v1.Refusals.proposals:type_name -> cluster.v1.ISRProposal
 	22, // 21: cluster.v1.ChangeRequest.create_topic:type_name -> cluster.v1.CreateTopic
 	23, // 22: cluster.v1.ChangeRequest.delete_topic:type_name -> cluster.v1.DeleteTopic
@@ -3859,42 +3946,44 @@ var file_cluster_v1_control_proto_depIdxs = []int32{
 	47, // 34: cluster.v1.ChangeRequest.create_acls:type_name -> cluster.v1.ACLList
 	47, // 35: cluster.v1.ChangeRequest.delete_acls:type_name -> cluster.v1.ACLList
 	42, // 36: cluster.v1.ChangeRequest.change_quorum:type_name -> cluster.v1.ChangeQuorum
-	21, // 37: cluster.v1.CreateTopic.placement:type_name -> cluster.v1.ReplicaList
-	49, // 38: cluster.v1.CreateTopic.settings:type_name -> cluster.v1.CreateTopic.SettingsEntry
-	21, // 39: cluster.v1.GrowTopic.placement:type_name -> cluster.v1.ReplicaList
-	28, // 40: cluster.v1.ConfigureTopic.edits:type_name -> cluster.v1.SettingEdit
-	28, // 41: cluster.v1.ConfigureCluster.edits:type_name -> cluster.v1.SettingEdit
-	1,  // 42: cluster.v1.SettingEdit.op:type_name -> cluster.v1.SettingEdit.Op
-	32, // 43: cluster.v1.Reassign.targets:type_name -> cluster.v1.PartitionTarget
-	21, // 44: cluster.v1.PartitionTarget.replicas:type_name -> cluster.v1.ReplicaList
-	4,  // 45: cluster.v1.ChangeResponse.error:type_name -> cluster.v1.Error
-	50, // 46: cluster.v1.ChangeResponse.target_errors:type_name -> cluster.v1.ChangeResponse.TargetErrorsEntry
-	51, // 47: cluster.v1.ChangeResponse.settings_before:type_name -> cluster.v1.ChangeResponse.SettingsBeforeEntry
-	52, // 48: cluster.v1.ChangeResponse.settings_after:type_name -> cluster.v1.ChangeResponse.SettingsAfterEntry
-	47, // 49: cluster.v1.ChangeResponse.acls:type_name -> cluster.v1.ACLList
-	38, // 50: cluster.v1.QuorumResponse.members:type_name -> cluster.v1.QuorumMember
-	41, // 51: cluster.v1.ReleasesResponse.controllers:type_name -> cluster.v1.ControllerRelease
-	53, // 52: cluster.v1.ControllerRelease.support:type_name -> cluster.v1.Support
-	2,  // 53: cluster.v1.ChangeQuorum.op:type_name -> cluster.v1.ChangeQuorum.Op
-	44, // 54: cluster.v1.Holdings.topics:type_name -> cluster.v1.HeldTopic
-	3,  // 55: cluster.v1.AlterUser.expect:type_name -> cluster.v1.AlterUser.Expect
-	55, // 56: cluster.v1.AlterUser.set:type_name -> cluster.v1.CredentialRecord
-	56, // 57: cluster.v1.CreateAdmin.user:type_name -> cluster.v1.UserRecord
-	57, // 58: cluster.v1.ACLList.acls:type_name -> cluster.v1.ACLRecord
-	4,  // 59: cluster.v1.ChangeResponse.TargetErrorsEntry.value:type_name -> cluster.v1.Error
-	5,  // 60: cluster.v1.ControlService.Session:input_type -> cluster.v1.SessionRequest
-	20, // 61: cluster.v1.ControlService.Change:input_type -> cluster.v1.ChangeRequest
-	36, // 62: cluster.v1.ControlService.Quorum:input_type -> cluster.v1.QuorumRequest
-	39, // 63: cluster.v1.ControlService.Releases:input_type -> cluster.v1.ReleasesRequest
-	14, // 64: cluster.v1.ControlService.Session:output_type -> cluster.v1.SessionResponse
-	35, // 65: cluster.v1.ControlService.Change:output_type -> cluster.v1.ChangeResponse
-	37, // 66: cluster.v1.ControlService.Quorum:output_type -> cluster.v1.QuorumResponse
-	40, // 67: cluster.v1.ControlService.Releases:output_type -> cluster.v1.ReleasesResponse
-	64, // [64:68] is the sub-list for method output_type
-	60, // [60:64] is the sub-list for method input_type
-	60, // [60:60] is the sub-list for extension type_name
-	60, // [60:60] is the sub-list for extension extendee
-	0,  // [0:60] is the sub-list for field type_name
+	48, // 37: cluster.v1.ChangeRequest.alter_quota:type_name -> cluster.v1.AlterQuota
+	21, // 38: cluster.v1.CreateTopic.placement:type_name -> cluster.v1.ReplicaList
+	50, // 39: cluster.v1.CreateTopic.settings:type_name -> cluster.v1.CreateTopic.SettingsEntry
+	21, // 40: cluster.v1.GrowTopic.placement:type_name -> cluster.v1.ReplicaList
+	28, // 41: cluster.v1.ConfigureTopic.edits:type_name -> cluster.v1.SettingEdit
+	28, // 42: cluster.v1.ConfigureCluster.edits:type_name -> cluster.v1.SettingEdit
+	1,  // 43: cluster.v1.SettingEdit.op:type_name -> cluster.v1.SettingEdit.Op
+	32, // 44: cluster.v1.Reassign.targets:type_name -> cluster.v1.PartitionTarget
+	21, // 45: cluster.v1.PartitionTarget.replicas:type_name -> cluster.v1.ReplicaList
+	4,  // 46: cluster.v1.ChangeResponse.error:type_name -> cluster.v1.Error
+	51, // 47: cluster.v1.ChangeResponse.target_errors:type_name -> cluster.v1.ChangeResponse.TargetErrorsEntry
+	52, // 48: cluster.v1.ChangeResponse.settings_before:type_name -> cluster.v1.ChangeResponse.SettingsBeforeEntry
+	53, // 49: cluster.v1.ChangeResponse.settings_after:type_name -> cluster.v1.ChangeResponse.SettingsAfterEntry
+	47, // 50: cluster.v1.ChangeResponse.acls:type_name -> cluster.v1.ACLList
+	38, // 51: cluster.v1.QuorumResponse.members:type_name -> cluster.v1.QuorumMember
+	41, // 52: cluster.v1.ReleasesResponse.controllers:type_name -> cluster.v1.ControllerRelease
+	54, // 53: cluster.v1.ControllerRelease.support:type_name -> cluster.v1.Support
+	2,  // 54: cluster.v1.ChangeQuorum.op:type_name -> cluster.v1.ChangeQuorum.Op
+	44, // 55: cluster.v1.Holdings.topics:type_name -> cluster.v1.HeldTopic
+	3,  // 56: cluster.v1.AlterUser.expect:type_name -> cluster.v1.AlterUser.Expect
+	56, // 57: cluster.v1.AlterUser.set:type_name -> cluster.v1.CredentialRecord
+	57, // 58: cluster.v1.CreateAdmin.user:type_name -> cluster.v1.UserRecord
+	58, // 59: cluster.v1.ACLList.acls:type_name -> cluster.v1.ACLRecord
+	59, // 60: cluster.v1.AlterQuota.set:type_name -> cluster.v1.QuotaRecord
+	4,  // 61: cluster.v1.ChangeResponse.TargetErrorsEntry.value:type_name -> cluster.v1.Error
+	5,  // 62: cluster.v1.ControlService.Session:input_type -> cluster.v1.SessionRequest
+	20, // 63: cluster.v1.ControlService.Change:input_type -> cluster.v1.ChangeRequest
+	36, // 64: cluster.v1.ControlService.Quorum:input_type -> cluster.v1.QuorumRequest
+	39, // 65: cluster.v1.ControlService.Releases:input_type -> cluster.v1.ReleasesRequest
+	14, // 66: cluster.v1.ControlService.Session:output_type -> cluster.v1.SessionResponse
+	35, // 67: cluster.v1.ControlService.Change:output_type -> cluster.v1.ChangeResponse
+	37, // 68: cluster.v1.ControlService.Quorum:output_type -> cluster.v1.QuorumResponse
+	40, // 69: cluster.v1.ControlService.Releases:output_type -> cluster.v1.ReleasesResponse
+	66, // [66:70] is the sub-list for method output_type
+	62, // [62:66] is the sub-list for method input_type
+	62, // [62:62] is the sub-list for extension type_name
+	62, // [62:62] is the sub-list for extension extendee
+	0,  // [0:62] is the sub-list for field type_name
 }
 
 func init() { file_cluster_v1_control_proto_init() }
@@ -3933,6 +4022,7 @@ func file_cluster_v1_control_proto_init() {
 		(*ChangeRequest_CreateAcls)(nil),
 		(*ChangeRequest_DeleteAcls)(nil),
 		(*ChangeRequest_ChangeQuorum)(nil),
+		(*ChangeRequest_AlterQuota)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -3940,7 +4030,7 @@ func file_cluster_v1_control_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_cluster_v1_control_proto_rawDesc), len(file_cluster_v1_control_proto_rawDesc)),
 			NumEnums:      4,
-			NumMessages:   49,
+			NumMessages:   50,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -215,6 +215,7 @@ type Record struct {
 	//	*Record_Acls
 	//	*Record_User
 	//	*Record_AdminGeneration
+	//	*Record_Quotas
 	Kind          isRecord_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -356,6 +357,15 @@ func (x *Record) GetAdminGeneration() *AdminGenerationRecord {
 	return nil
 }
 
+func (x *Record) GetQuotas() *QuotasRecord {
+	if x != nil {
+		if x, ok := x.Kind.(*Record_Quotas); ok {
+			return x.Quotas
+		}
+	}
+	return nil
+}
+
 type isRecord_Kind interface {
 	isRecord_Kind()
 }
@@ -404,6 +414,10 @@ type Record_AdminGeneration struct {
 	AdminGeneration *AdminGenerationRecord `protobuf:"bytes,13,opt,name=admin_generation,json=adminGeneration,proto3,oneof"`
 }
 
+type Record_Quotas struct {
+	Quotas *QuotasRecord `protobuf:"bytes,16,opt,name=quotas,proto3,oneof"`
+}
+
 func (*Record_Cluster) isRecord_Kind() {}
 
 func (*Record_Broker) isRecord_Kind() {}
@@ -425,6 +439,8 @@ func (*Record_Acls) isRecord_Kind() {}
 func (*Record_User) isRecord_Kind() {}
 
 func (*Record_AdminGeneration) isRecord_Kind() {}
+
+func (*Record_Quotas) isRecord_Kind() {}
 
 // ClusterRecord names the cluster.
 type ClusterRecord struct {
@@ -1613,6 +1629,136 @@ func (x *ACLRecord) GetPatternType() int32 {
 	return 0
 }
 
+// QuotasRecord replaces the quotas of some entities.
+type QuotasRecord struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Quotas        []*QuotaRecord         `protobuf:"bytes,1,rep,name=quotas,proto3" json:"quotas,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *QuotasRecord) Reset() {
+	*x = QuotasRecord{}
+	mi := &file_cluster_v1_metadata_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *QuotasRecord) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*QuotasRecord) ProtoMessage() {}
+
+func (x *QuotasRecord) ProtoReflect() protoreflect.Message {
+	mi := &file_cluster_v1_metadata_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use QuotasRecord.ProtoReflect.Descriptor instead.
+func (*QuotasRecord) Descriptor() ([]byte, []int) {
+	return file_cluster_v1_metadata_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *QuotasRecord) GetQuotas() []*QuotaRecord {
+	if x != nil {
+		return x.Quotas
+	}
+	return nil
+}
+
+// QuotaRecord is an entity's rates, with 0 for one that is not set. With neither, it removes the entity.
+type QuotaRecord struct {
+	state            protoimpl.MessageState `protogen:"open.v1"`
+	User             string                 `protobuf:"bytes,1,opt,name=user,proto3" json:"user,omitempty"`
+	DefaultUser      bool                   `protobuf:"varint,2,opt,name=default_user,json=defaultUser,proto3" json:"default_user,omitempty"`
+	ClientId         string                 `protobuf:"bytes,3,opt,name=client_id,json=clientId,proto3" json:"client_id,omitempty"`
+	DefaultClientId  bool                   `protobuf:"varint,4,opt,name=default_client_id,json=defaultClientId,proto3" json:"default_client_id,omitempty"`
+	ProducerByteRate int64                  `protobuf:"varint,5,opt,name=producer_byte_rate,json=producerByteRate,proto3" json:"producer_byte_rate,omitempty"`
+	ConsumerByteRate int64                  `protobuf:"varint,6,opt,name=consumer_byte_rate,json=consumerByteRate,proto3" json:"consumer_byte_rate,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
+}
+
+func (x *QuotaRecord) Reset() {
+	*x = QuotaRecord{}
+	mi := &file_cluster_v1_metadata_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *QuotaRecord) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*QuotaRecord) ProtoMessage() {}
+
+func (x *QuotaRecord) ProtoReflect() protoreflect.Message {
+	mi := &file_cluster_v1_metadata_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use QuotaRecord.ProtoReflect.Descriptor instead.
+func (*QuotaRecord) Descriptor() ([]byte, []int) {
+	return file_cluster_v1_metadata_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *QuotaRecord) GetUser() string {
+	if x != nil {
+		return x.User
+	}
+	return ""
+}
+
+func (x *QuotaRecord) GetDefaultUser() bool {
+	if x != nil {
+		return x.DefaultUser
+	}
+	return false
+}
+
+func (x *QuotaRecord) GetClientId() string {
+	if x != nil {
+		return x.ClientId
+	}
+	return ""
+}
+
+func (x *QuotaRecord) GetDefaultClientId() bool {
+	if x != nil {
+		return x.DefaultClientId
+	}
+	return false
+}
+
+func (x *QuotaRecord) GetProducerByteRate() int64 {
+	if x != nil {
+		return x.ProducerByteRate
+	}
+	return 0
+}
+
+func (x *QuotaRecord) GetConsumerByteRate() int64 {
+	if x != nil {
+		return x.ConsumerByteRate
+	}
+	return 0
+}
+
 var File_cluster_v1_metadata_proto protoreflect.FileDescriptor
 
 const file_cluster_v1_metadata_proto_rawDesc = "" +
@@ -1626,7 +1772,7 @@ const file_cluster_v1_metadata_proto_rawDesc = "" +
 	"\bSnapshot\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x04R\aversion\x12,\n" +
-	"\arecords\x18\x03 \x03(\v2\x12.cluster.v1.RecordR\arecords\"\x8d\x05\n" +
+	"\arecords\x18\x03 \x03(\v2\x12.cluster.v1.RecordR\arecords\"\xc1\x05\n" +
 	"\x06Record\x125\n" +
 	"\acluster\x18\x01 \x01(\v2\x19.cluster.v1.ClusterRecordH\x00R\acluster\x122\n" +
 	"\x06broker\x18\x02 \x01(\v2\x18.cluster.v1.BrokerRecordH\x00R\x06broker\x12/\n" +
@@ -1641,7 +1787,8 @@ const file_cluster_v1_metadata_proto_rawDesc = "" +
 	" \x01(\v2\x1a.cluster.v1.RecoveryRecordH\x00R\brecovery\x12,\n" +
 	"\x04acls\x18\x0e \x01(\v2\x16.cluster.v1.ACLsRecordH\x00R\x04acls\x12,\n" +
 	"\x04user\x18\f \x01(\v2\x16.cluster.v1.UserRecordH\x00R\x04user\x12N\n" +
-	"\x10admin_generation\x18\r \x01(\v2!.cluster.v1.AdminGenerationRecordH\x00R\x0fadminGenerationB\x06\n" +
+	"\x10admin_generation\x18\r \x01(\v2!.cluster.v1.AdminGenerationRecordH\x00R\x0fadminGeneration\x122\n" +
+	"\x06quotas\x18\x10 \x01(\v2\x18.cluster.v1.QuotasRecordH\x00R\x06quotasB\x06\n" +
 	"\x04kind\".\n" +
 	"\rClusterRecord\x12\x1d\n" +
 	"\n" +
@@ -1760,7 +1907,16 @@ const file_cluster_v1_metadata_proto_rawDesc = "" +
 	"\toperation\x18\x04 \x01(\x05R\toperation\x12#\n" +
 	"\rresource_type\x18\x05 \x01(\x05R\fresourceType\x12\x12\n" +
 	"\x04name\x18\x06 \x01(\tR\x04name\x12!\n" +
-	"\fpattern_type\x18\a \x01(\x05R\vpatternTypeB7Z5github.com/sluicemq/sluice/proto/cluster/v1;clusterv1b\x06proto3"
+	"\fpattern_type\x18\a \x01(\x05R\vpatternType\"?\n" +
+	"\fQuotasRecord\x12/\n" +
+	"\x06quotas\x18\x01 \x03(\v2\x17.cluster.v1.QuotaRecordR\x06quotas\"\xe9\x01\n" +
+	"\vQuotaRecord\x12\x12\n" +
+	"\x04user\x18\x01 \x01(\tR\x04user\x12!\n" +
+	"\fdefault_user\x18\x02 \x01(\bR\vdefaultUser\x12\x1b\n" +
+	"\tclient_id\x18\x03 \x01(\tR\bclientId\x12*\n" +
+	"\x11default_client_id\x18\x04 \x01(\bR\x0fdefaultClientId\x12,\n" +
+	"\x12producer_byte_rate\x18\x05 \x01(\x03R\x10producerByteRate\x12,\n" +
+	"\x12consumer_byte_rate\x18\x06 \x01(\x03R\x10consumerByteRateB7Z5github.com/sluicemq/sluice/proto/cluster/v1;clusterv1b\x06proto3"
 
 var (
 	file_cluster_v1_metadata_proto_rawDescOnce sync.Once
@@ -1775,7 +1931,7 @@ func file_cluster_v1_metadata_proto_rawDescGZIP() []byte {
 }
 
 var file_cluster_v1_metadata_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_cluster_v1_metadata_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
+var file_cluster_v1_metadata_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
 var file_cluster_v1_metadata_proto_goTypes = []any{
 	(BrokerRecord_State)(0),       // 0: cluster.v1.BrokerRecord.State
 	(*Entry)(nil),                 // 1: cluster.v1.Entry
@@ -1798,9 +1954,11 @@ var file_cluster_v1_metadata_proto_goTypes = []any{
 	(*AdminGenerationRecord)(nil), // 18: cluster.v1.AdminGenerationRecord
 	(*ACLsRecord)(nil),            // 19: cluster.v1.ACLsRecord
 	(*ACLRecord)(nil),             // 20: cluster.v1.ACLRecord
-	nil,                           // 21: cluster.v1.BrokerRecord.TopicDefaultsEntry
-	nil,                           // 22: cluster.v1.TopicRecord.SettingsEntry
-	nil,                           // 23: cluster.v1.SettingsRecord.SettingsEntry
+	(*QuotasRecord)(nil),          // 21: cluster.v1.QuotasRecord
+	(*QuotaRecord)(nil),           // 22: cluster.v1.QuotaRecord
+	nil,                           // 23: cluster.v1.BrokerRecord.TopicDefaultsEntry
+	nil,                           // 24: cluster.v1.TopicRecord.SettingsEntry
+	nil,                           // 25: cluster.v1.SettingsRecord.SettingsEntry
 }
 var file_cluster_v1_metadata_proto_depIdxs = []int32{
 	3,  // 0: cluster.v1.Entry.records:type_name -> cluster.v1.Record
@@ -1816,22 +1974,24 @@ var file_cluster_v1_metadata_proto_depIdxs = []int32{
 	19, // 10: cluster.v1.Record.acls:type_name -> cluster.v1.ACLsRecord
 	16, // 11: cluster.v1.Record.user:type_name -> cluster.v1.UserRecord
 	18, // 12: cluster.v1.Record.admin_generation:type_name -> cluster.v1.AdminGenerationRecord
-	0,  // 13: cluster.v1.BrokerRecord.state:type_name -> cluster.v1.BrokerRecord.State
-	21, // 14: cluster.v1.BrokerRecord.topic_defaults:type_name -> cluster.v1.BrokerRecord.TopicDefaultsEntry
-	14, // 15: cluster.v1.BrokerRecord.support:type_name -> cluster.v1.Support
-	22, // 16: cluster.v1.TopicRecord.settings:type_name -> cluster.v1.TopicRecord.SettingsEntry
-	8,  // 17: cluster.v1.PartitionsRecord.partitions:type_name -> cluster.v1.PartitionRecord
-	9,  // 18: cluster.v1.PartitionRecord.move:type_name -> cluster.v1.MoveRecord
-	10, // 19: cluster.v1.PartitionRecord.departed:type_name -> cluster.v1.DepartureRecord
-	23, // 20: cluster.v1.SettingsRecord.settings:type_name -> cluster.v1.SettingsRecord.SettingsEntry
-	17, // 21: cluster.v1.UserRecord.credentials:type_name -> cluster.v1.CredentialRecord
-	20, // 22: cluster.v1.ACLsRecord.removed:type_name -> cluster.v1.ACLRecord
-	20, // 23: cluster.v1.ACLsRecord.added:type_name -> cluster.v1.ACLRecord
-	24, // [24:24] is the sub-list for method output_type
-	24, // [24:24] is the sub-list for method input_type
-	24, // [24:24] is the sub-list for extension type_name
-	24, // [24:24] is the sub-list for extension extendee
-	0,  // [0:24] is the sub-list for field type_name
+	21, // 13: cluster.v1.Record.quotas:type_name -> cluster.v1.QuotasRecord
+	0,  // 14: cluster.v1.BrokerRecord.state:type_name -> cluster.v1.BrokerRecord.State
+	23, // 15: cluster.v1.BrokerRecord.topic_defaults:type_name -> cluster.v1.BrokerRecord.TopicDefaultsEntry
+	14, // 16: cluster.v1.BrokerRecord.support:type_name -> cluster.v1.Support
+	24, // 17: cluster.v1.TopicRecord.settings:type_name -> cluster.v1.TopicRecord.SettingsEntry
+	8,  // 18: cluster.v1.PartitionsRecord.partitions:type_name -> cluster.v1.PartitionRecord
+	9,  // 19: cluster.v1.PartitionRecord.move:type_name -> cluster.v1.MoveRecord
+	10, // 20: cluster.v1.PartitionRecord.departed:type_name -> cluster.v1.DepartureRecord
+	25, // 21: cluster.v1.SettingsRecord.settings:type_name -> cluster.v1.SettingsRecord.SettingsEntry
+	17, // 22: cluster.v1.UserRecord.credentials:type_name -> cluster.v1.CredentialRecord
+	20, // 23: cluster.v1.ACLsRecord.removed:type_name -> cluster.v1.ACLRecord
+	20, // 24: cluster.v1.ACLsRecord.added:type_name -> cluster.v1.ACLRecord
+	22, // 25: cluster.v1.QuotasRecord.quotas:type_name -> cluster.v1.QuotaRecord
+	26, // [26:26] is the sub-list for method output_type
+	26, // [26:26] is the sub-list for method input_type
+	26, // [26:26] is the sub-list for extension type_name
+	26, // [26:26] is the sub-list for extension extendee
+	0,  // [0:26] is the sub-list for field type_name
 }
 
 func init() { file_cluster_v1_metadata_proto_init() }
@@ -1851,6 +2011,7 @@ func file_cluster_v1_metadata_proto_init() {
 		(*Record_Acls)(nil),
 		(*Record_User)(nil),
 		(*Record_AdminGeneration)(nil),
+		(*Record_Quotas)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -1858,7 +2019,7 @@ func file_cluster_v1_metadata_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_cluster_v1_metadata_proto_rawDesc), len(file_cluster_v1_metadata_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   23,
+			NumMessages:   25,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

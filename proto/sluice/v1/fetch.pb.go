@@ -373,9 +373,11 @@ func (x *Credit) GetBytes() int64 {
 type FetchResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// At least one. A cursor's results come in order.
-	Results       []*FetchResult `protobuf:"bytes,1,rep,name=results,proto3" json:"results,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Results []*FetchResult `protobuf:"bytes,1,rep,name=results,proto3" json:"results,omitempty"`
+	// The client is over its quota, and the next response comes no sooner than this, even for a cursor that is new.
+	ThrottleTimeMs int32 `protobuf:"varint,2,opt,name=throttle_time_ms,json=throttleTimeMs,proto3" json:"throttle_time_ms,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *FetchResponse) Reset() {
@@ -413,6 +415,13 @@ func (x *FetchResponse) GetResults() []*FetchResult {
 		return x.Results
 	}
 	return nil
+}
+
+func (x *FetchResponse) GetThrottleTimeMs() int32 {
+	if x != nil {
+		return x.ThrottleTimeMs
+	}
+	return 0
 }
 
 // FetchResult is the next part of one cursor's partition.
@@ -927,9 +936,10 @@ const file_sluice_v1_fetch_proto_rawDesc = "" +
 	"\x10_last_read_epoch\"6\n" +
 	"\x06Credit\x12\x16\n" +
 	"\x06cursor\x18\x01 \x01(\x04R\x06cursor\x12\x14\n" +
-	"\x05bytes\x18\x02 \x01(\x03R\x05bytes\"A\n" +
+	"\x05bytes\x18\x02 \x01(\x03R\x05bytes\"k\n" +
 	"\rFetchResponse\x120\n" +
-	"\aresults\x18\x01 \x03(\v2\x16.sluice.v1.FetchResultR\aresults\"\xf0\x02\n" +
+	"\aresults\x18\x01 \x03(\v2\x16.sluice.v1.FetchResultR\aresults\x12(\n" +
+	"\x10throttle_time_ms\x18\x02 \x01(\x05R\x0ethrottleTimeMs\"\xf0\x02\n" +
 	"\vFetchResult\x12\x16\n" +
 	"\x06cursor\x18\x01 \x01(\x04R\x06cursor\x12\x18\n" +
 	"\abatches\x18\x02 \x01(\fR\abatches\x12\x1f\n" +

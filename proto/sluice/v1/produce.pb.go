@@ -317,10 +317,13 @@ func (x *ProduceBatch) GetBatch() []byte {
 // order, so that a slow partition holds up no other.
 type ProduceResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// At least one.
-	Results       []*ProduceResult `protobuf:"bytes,1,rep,name=results,proto3" json:"results,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	// At least one, unless `throttle_time_ms` is set.
+	Results []*ProduceResult `protobuf:"bytes,1,rep,name=results,proto3" json:"results,omitempty"`
+	// The client is over its quota, and the broker takes nothing more from the stream for this long. It says so again every
+	// second while that lasts. Requests that wait are not lost: do not time them out, or send them again.
+	ThrottleTimeMs int32 `protobuf:"varint,2,opt,name=throttle_time_ms,json=throttleTimeMs,proto3" json:"throttle_time_ms,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *ProduceResponse) Reset() {
@@ -358,6 +361,13 @@ func (x *ProduceResponse) GetResults() []*ProduceResult {
 		return x.Results
 	}
 	return nil
+}
+
+func (x *ProduceResponse) GetThrottleTimeMs() int32 {
+	if x != nil {
+		return x.ThrottleTimeMs
+	}
+	return 0
 }
 
 // ProduceResult is the outcome of one batch.
@@ -472,9 +482,10 @@ const file_sluice_v1_produce_proto_rawDesc = "" +
 	"\fProduceBatch\x12\x19\n" +
 	"\btopic_id\x18\x01 \x01(\fR\atopicId\x12\x1c\n" +
 	"\tpartition\x18\x02 \x01(\x05R\tpartition\x12\x14\n" +
-	"\x05batch\x18\x03 \x01(\fR\x05batch\"E\n" +
+	"\x05batch\x18\x03 \x01(\fR\x05batch\"o\n" +
 	"\x0fProduceResponse\x122\n" +
-	"\aresults\x18\x01 \x03(\v2\x18.sluice.v1.ProduceResultR\aresults\"\xd6\x01\n" +
+	"\aresults\x18\x01 \x03(\v2\x18.sluice.v1.ProduceResultR\aresults\x12(\n" +
+	"\x10throttle_time_ms\x18\x02 \x01(\x05R\x0ethrottleTimeMs\"\xd6\x01\n" +
 	"\rProduceResult\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\x04R\trequestId\x12\x14\n" +
