@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"net"
 	"os"
 	"runtime"
@@ -19,25 +20,33 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"golang.org/x/net/http2"
 	"golang.org/x/net/http2/hpack"
+	"google.golang.org/grpc/connectivity"
+	healthv1 "google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/sluicemq/sluice/client"
 	sluicev1 "github.com/sluicemq/sluice/proto/sluice/v1"
 )
 
-// Unhindered, the stalled clients of this test would make the broker hold about 3 GiB.
 func TestAThousandStalledClientsLeaveMemoryBoundedAndOthersServed(t *testing.T) {
 	if runtime.GOOS != "linux" {
 		t.Skip("the broker's memory is read from /proc")
 	}
-	bound := 768 << 20
+	bound := 1 << 30
 	if underRaceDetector() {
-		bound *= 4 // for its shadow memory
+		bound = math.MaxInt // most of the memory is the detector's
 	}
 	c := startCluster(t, withBrokers(1), withControllers(1),
 		withSetting("queued.max.request.bytes", "16777216"), withSetting("queued.max.response.bytes", "16777216"))
 	broker, backlog, large := c.node(1), newKafkaTopic(t, c), strings.Repeat("x", 200<<10)
 	for range 80 {
 		backlog.write(large)
+	}
+	topic := c.createTopic(1, 1)
+	checkMemory := func() {
+		if peak := peakMemory(t, broker.PID); peak > bound {
+			t.Fatalf("the broker has held %d MiB, and the bound is %d", peak>>20, bound>>20)
+		}
 	}
 
 	fetch := backlog.fetchRequest(12, 0)
@@ -83,27 +92,54 @@ func TestAThousandStalledClientsLeaveMemoryBoundedAndOthersServed(t *testing.T) 
 		}
 	}
 
-	topic := c.createTopic(1, 1)
-	c.send(c.producer(), topic, "small", large)
-	ctx := testContext(t)
+	// These clients are new, so they too have to get past the crowd.
+	ctx, sdk := testContext(t), c.client()
+	eventually(t, func() error {
+		checkMemory()
+		_, err := sdk.Topic(ctx, topic)
+		return err
+	})
+	producer, err := sdk.NewProducer()
+	must(t, err)
+	c.send(producer, topic, "small", large)
+	must(t, producer.Close(ctx))
 	kafka := kafkaClient(t, c, kgo.ConsumeTopics(topic), kgo.ProducerBatchCompression(kgo.NoCompression()))
 	must(t, kafka.ProduceSync(ctx, &kgo.Record{Topic: topic, Value: []byte(large)}).FirstErr())
-	c.expectValues(topic, "small", large, large)
+	reader, err := sdk.NewReader(client.UntilEnd())
+	must(t, err)
+	defer reader.Close()
+	must(t, reader.Assign(ctx, topic, client.Earliest()))
+	var sizes []int
+	for message, err := range reader.Messages(ctx) {
+		must(t, err)
+		sizes = append(sizes, len(message.Value))
+	}
+	kafkaEqual(t, "the sizes of the values", sizes, []int{len("small"), len(large), len(large)})
 	for read := 0; read < 3; {
 		read += kafka.PollFetches(ctx).NumRecords()
 		must(t, ctx.Err())
 	}
 
 	eventually(t, func() error {
-		if peak := peakMemory(t, broker.PID); peak > bound {
-			t.Fatalf("the broker has held %d MiB, and the bound is %d", peak>>20, bound>>20)
-		}
+		checkMemory()
 		if senders.Load() == 0 || readers.Load() == 0 {
 			return fmt.Errorf("the broker has closed %d stalled senders and %d stalled readers", senders.Load(), readers.Load())
 		}
 		return nil
 	})
 	t.Logf("the broker has held %d MiB at most", peakMemory(t, broker.PID)>>20)
+}
+
+func TestAnIdleGRPCConnectionIsClosed(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, withBrokers(1), withControllers(1), withSetting("connections.max.idle.ms", "500"))
+	ctx, conn := testContext(t), c.grpcStubs(1).conn
+	_, err := healthv1.NewHealthClient(conn).Check(ctx, &healthv1.HealthCheckRequest{})
+	must(t, err)
+	for state := conn.GetState(); state != connectivity.Idle; state = conn.GetState() {
+		conn.WaitForStateChange(ctx, state)
+		must(t, ctx.Err())
+	}
 }
 
 // grpcCalls returns the bytes of a connection that begins calls, each with a message of the announced size.

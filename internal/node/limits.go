@@ -26,7 +26,7 @@ func clientLimits(s *config.Node, logger *slog.Logger) *limit.Clients {
 	perIP := s.MaxConnectionsPerIP
 	if connections < s.MaxConnections {
 		perIP = min(perIP, connections-connections/8)
-		logger.Warn("the limit on open files allows fewer connections than max.connections; raise it with ulimit -n",
+		logger.Info("max.connections is lowered to fit the limit on open files",
 			"connections", connections, "files", files.Cur)
 	}
 	return limit.New(limit.Config{
