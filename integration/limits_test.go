@@ -130,6 +130,33 @@ func TestAThousandStalledClientsLeaveMemoryBoundedAndOthersServed(t *testing.T) 
 	t.Logf("the broker has held %d MiB at most", peakMemory(t, broker.PID)>>20)
 }
 
+func TestBusyClientsShareTheSmallestBudgets(t *testing.T) {
+	t.Parallel()
+	const clients, producers, records = 4, 4, 4
+	c := startCluster(t, withBrokers(1), withControllers(1),
+		withSetting("queued.max.request.bytes", "1048576"), withSetting("queued.max.response.bytes", "1048576"))
+	topic, ctx := c.createTopic(4, 1), testContext(t)
+	var writers sync.WaitGroup
+	for range clients {
+		sdk := c.client()
+		for range producers { // which share a connection
+			producer, err := sdk.NewProducer()
+			must(t, err)
+			writers.Go(func() {
+				var err error
+				for i := 0; i < records && err == nil; i++ {
+					_, err = producer.Send(ctx, client.Record{Topic: topic, Value: make([]byte, 700<<10)})
+				}
+				if err := errors.Join(err, producer.Close(ctx)); err != nil {
+					t.Error(err)
+				}
+			})
+		}
+	}
+	writers.Wait()
+	kafkaEqual(t, "the records read", len(c.readAll(topic)), clients*producers*records)
+}
+
 func TestAnIdleGRPCConnectionIsClosed(t *testing.T) {
 	t.Parallel()
 	c := startCluster(t, withBrokers(1), withControllers(1), withSetting("connections.max.idle.ms", "500"))

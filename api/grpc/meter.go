@@ -41,6 +41,9 @@ type meter struct {
 	// announced is the size of the requests that no handler has yet, and loan is what the budget has lent for them.
 	announced int
 	loan      limit.Loan
+	// asked is what the reader is waiting to borrow. The loan must not be kept for those requests meanwhile, or the
+	// reader might wait for itself.
+	asked int
 	// Of the requests that have not wholly arrived, begun were announced before the current round of reading.
 	round           uint64
 	arriving, begun int
@@ -108,6 +111,8 @@ func (m *meter) borrow() error {
 	m.round, m.begun = m.round+1, m.arriving
 	if owed > 0 && mustGoOn {
 		m.loan.Force(owed)
+	} else if owed > 0 {
+		m.asked = owed
 	}
 	m.mu.Unlock()
 	switch {
@@ -128,11 +133,12 @@ func (m *meter) borrow() error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.loan.Join(more)
+	m.asked = 0
 	m.repay()
 	return nil
 }
 
-func (m *meter) owed() int { return m.announced - freeRequestBytes - m.loan.Size() }
+func (m *meter) owed() int { return m.announced - freeRequestBytes - m.loan.Size() - m.asked }
 
 func (m *meter) repay() {
 	if spare := min(-m.owed(), m.loan.Size()); spare > 0 {

@@ -20,6 +20,7 @@ import (
 
 	"github.com/sluicemq/sluice/api/limit"
 	"github.com/sluicemq/sluice/broker"
+	"github.com/sluicemq/sluice/internal/metrics"
 )
 
 // The defaults of [Config].
@@ -40,6 +41,8 @@ type Config struct {
 	MaxFetchBytes int
 	// Clients holds the limits that the doors share.
 	Clients *limit.Clients
+	// Metrics gets the counts of requests. It may be nil.
+	Metrics *metrics.Registry
 }
 
 var errShutdown = errors.New("the broker is shutting down")
@@ -64,7 +67,11 @@ func New(b *broker.Broker, c Config) *Server {
 	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
 	c.MaxRequestBytes = cmp.Or(c.MaxRequestBytes, DefaultMaxRequestBytes)
 	c.MaxFetchBytes = cmp.Or(c.MaxFetchBytes, DefaultMaxFetchBytes)
+	if c.Clients == nil {
+		c.Clients = limit.New(limit.Config{Logger: c.Logger})
+	}
 	s := &Server{broker: b, config: c, requests: requestTable(), refusals: c.Clients.Warnings}
+	s.requests.countIn(c.Metrics)
 	s.serving, s.stopServing = context.WithCancelCause(context.Background())
 	s.flushing, s.stopFlushing = context.WithCancelCause(context.Background())
 	return s
