@@ -134,7 +134,7 @@ linters:
           list-mode: lax
           files: ["**/api/gateway/**", "!$test"]
           deny: *module
-          allow: [*acl, *errcode, *record, *priority, *proto, *id, *buffer, *wire, github.com/sluicemq/sluice/client]
+          allow: [*auth, *acl, *errcode, *record, *priority, *proto, *id, *buffer, *wire, github.com/sluicemq/sluice/client]
         commands:
           list-mode: lax
           files: ["**/cmd/**", "!$test"]

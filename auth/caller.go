@@ -27,6 +27,8 @@ type Caller struct {
 	Host netip.Addr
 	// ClientID is what the client calls itself. Nothing vouches for it.
 	ClientID string
+
+	session *Session // nil for an anonymous caller
 }
 
 // Named returns the same caller under another client id.
@@ -39,7 +41,7 @@ func (c *Caller) Named(clientID string) *Caller {
 // As returns the same caller with the principal of a session.
 func (c *Caller) As(s *Session) *Caller {
 	proved := *c
-	proved.Principal = s.Principal
+	proved.Principal, proved.session = s.Principal, s
 	return &proved
 }
 

@@ -53,10 +53,14 @@ func (s *Session) Err() error {
 		return errcode.New(errcode.SASLAuthenticationFailed, "the client certificate of %q expired at %s; connect with a new one",
 			s.Principal, s.expiry.UTC().Format(time.RFC3339))
 	case s.life != nil && (s.life.Err() != nil || !s.login.holdsIn(s.image())):
-		return errcode.New(errcode.SASLAuthenticationFailed, "the login has ended: the user %q was removed, or its password was changed", s.login.user)
+		return errLoginEnded(s.login.user)
 	default:
 		return nil
 	}
+}
+
+func errLoginEnded(user string) error {
+	return errcode.New(errcode.SASLAuthenticationFailed, "the login has ended: the user %q was removed, or its password was changed", user)
 }
 
 // OnEnd calls f on a goroutine of its own when the session ends, as [context.AfterFunc] does.

@@ -139,6 +139,11 @@ func (b *Broker) write(now time.Time, p *Produce, w *Write) error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", r, err)
 	}
+	if b.authenticator != nil {
+		if err := p.Caller.CheckProducer(batch.ProducerID()); err != nil {
+			return err
+		}
+	}
 	owner := p.Owner
 	if !config.KeepCompression && batch.Compression() != config.Compression {
 		if batch, owner, err = recompress(config, batch); err != nil {

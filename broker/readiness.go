@@ -16,6 +16,7 @@ const maxNamedLagging = 10
 
 var (
 	errDiskUnfit   = errors.New("its disk is full, failing or stalled")
+	errCatchingUp  = errors.New("catching up: not yet in the ISR of all its partitions")
 	errRegistering = errors.New("waiting to be registered by the active controller")
 )
 
@@ -27,6 +28,15 @@ func (b *Broker) AwaitCaughtUp(ctx context.Context) bool {
 
 // CatchingUp returns what [Broker.AwaitCaughtUp] waits for, or nil.
 func (b *Broker) CatchingUp() error { return lagging(b.image(), b.ID(), b.process) }
+
+// CatchingUpInPublic is [Broker.CatchingUp] for anybody to read. Where topics may be hidden, it names none.
+func (b *Broker) CatchingUpInPublic() error {
+	err := b.CatchingUp()
+	if err == nil || errors.Is(err, errRegistering) || b.authenticator == nil && !b.guard.Enabled() {
+		return err
+	}
+	return errCatchingUp
+}
 
 // DiskTrouble returns why the broker's disk is unfit to hold replicas, or nil.
 func (b *Broker) DiskTrouble() error {

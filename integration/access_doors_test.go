@@ -12,7 +12,6 @@ import (
 	"io"
 	"net/http"
 	"os"
-	"path/filepath"
 	"reflect"
 	"regexp"
 	"slices"
@@ -34,6 +33,7 @@ import (
 	"google.golang.org/protobuf/reflect/protoregistry"
 	"google.golang.org/protobuf/types/dynamicpb"
 
+	httpapi "github.com/sluicemq/sluice/api/http"
 	"github.com/sluicemq/sluice/errcode"
 	"github.com/sluicemq/sluice/internal/id"
 	"github.com/sluicemq/sluice/internal/wire"
@@ -238,20 +238,11 @@ func fillKafka(v reflect.Value, name string, s subjects) {
 	}
 }
 
-var routePattern = regexp.MustCompile(`"((?:[A-Z]+ )?/[^" ]*)"`)
-
-// httpRoutes finds the patterns in the source of package httpapi, since a ServeMux does not list its own.
-func httpRoutes(t *testing.T) (routes []string) {
-	files, err := filepath.Glob("../api/http/*.go")
-	must(t, err)
-	for _, file := range slices.DeleteFunc(files, func(name string) bool { return strings.HasSuffix(name, "_test.go") }) {
-		source, err := os.ReadFile(file)
-		must(t, err)
-		for _, match := range routePattern.FindAllSubmatch(source, -1) {
-			routes = append(routes, string(match[1]))
-		}
+func httpRoutes() (patterns []string) {
+	for _, route := range httpapi.Routes() {
+		patterns = append(patterns, route.Pattern)
 	}
-	return routes
+	return patterns
 }
 
 func (v *visitor) askHTTP(t *testing.T, route string) doorAnswer {

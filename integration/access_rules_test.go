@@ -180,6 +180,10 @@ var httpRules = []accessRule{
 	{method: "GET /livez", public: true},
 	{method: "GET /joinedz", public: true},
 	{method: "GET /readyz", public: true},
+	{method: "/debug/pprof/", needs: needs{onCluster(acl.Alter)}, note: "Served only with `http.pprof.enable`."},
+	{method: "/debug/pprof/profile", needs: needs{onCluster(acl.Alter)}},
+	{method: "/debug/pprof/symbol", needs: needs{onCluster(acl.Alter)}},
+	{method: "/debug/pprof/trace", needs: needs{onCluster(acl.Alter)}},
 }
 
 func TestTheTableOfRightsIsCurrent(t *testing.T) {

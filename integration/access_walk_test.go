@@ -166,7 +166,7 @@ func (w *walk) kafkaProbes() (probes []probe) {
 }
 
 func (w *walk) httpProbes() (probes []probe) {
-	for _, r := range w.match(httpRoutes(w.t), httpRules) {
+	for _, r := range w.match(httpRoutes(), httpRules) {
 		probes = append(probes, probe{accessRule: r, name: r.method, ask: func(v *visitor, _ subjects) doorAnswer { return v.askHTTP(w.t, r.method) }})
 	}
 	return probes

@@ -18,7 +18,7 @@ func withSecurity() clusterOption { return func(o *devcluster.Options) { o.Secur
 // sharedSecureCluster is like [sharedCluster], with [withSecurity]. Name users with [topicName] too.
 func sharedSecureCluster(t testing.TB) *cluster {
 	t.Helper()
-	return sharedSecure.get(t, filepath.Join(scratch, "shared-secure"), withSecurity())
+	return sharedSecure.get(t, filepath.Join(scratch, "shared-secure"), withSecurity(), withSetting("http.pprof.enable", "true"))
 }
 
 // clientCertificate returns a configuration that trusts the cluster and authenticates as CN=name. A zero time

@@ -7,6 +7,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/sluicemq/sluice/auth"
 	"github.com/sluicemq/sluice/client"
 	"github.com/sluicemq/sluice/errcode"
 	"github.com/sluicemq/sluice/internal/wire"
@@ -25,6 +26,10 @@ const (
 	// One in answerShare parts of the time to a call's deadline is left for the answer to reach the caller.
 	answerShare = 10
 )
+
+var errTooManyPublishes = errcode.New(errcode.ThrottlingQuotaExceeded,
+	"this broker is at its limit of %d Publish calls or %d MiB in progress, or this user at three quarters of it; try again, or use another",
+	maxPublishes, maxPublishingBytes>>20)
 
 var acksLevels = map[sluicev1.Acks]client.Acks{
 	sluicev1.Acks_ACKS_ALL:    client.AcksAll,
@@ -47,18 +52,17 @@ func (g *Gateway) Publish(ctx context.Context, request *sluicev1.PublishRequest)
 	if err := checkPublish(request); err != nil {
 		return nil, err
 	}
-	weight := max(int64(proto.Size(request)), maxPublishingBytes/maxPublishes)
-	if !g.publishing.TryAcquire(weight) {
-		return nil, errcode.New(errcode.ThrottlingQuotaExceeded,
-			"this broker is at its limit of %d Publish calls or %d MiB in progress; try again, or use another", maxPublishes, maxPublishingBytes>>20)
+	a, end, err := g.beginWrite(ctx, request.GetTopic(), proto.Size(request))
+	if err != nil {
+		return nil, err
 	}
-	defer g.publishing.Release(weight)
+	defer end()
 	ctx, cancel := withinDeadline(ctx)
 	defer cancel()
 
-	publish := g.publishOnce
+	publish := a.publishOnce
 	if request.GetPublisher() != nil {
-		publish = g.publishRepeatably
+		publish = a.publishRepeatably
 	}
 	response, err := publish(ctx, request)
 	if err != nil {
@@ -68,6 +72,14 @@ func (g *Gateway) Publish(ctx context.Context, request *sluicev1.PublishRequest)
 		return nil, wire.Status(failure)
 	}
 	return response, nil
+}
+
+// beginWrite is [Gateway.begin] for a request of that many bytes, whose caller must be able to write to the topic.
+func (g *Gateway) beginWrite(ctx context.Context, topic string, size int) (_ *agent, end func(), _ error) {
+	if err := g.need(ctx, auth.Write, auth.Topic(topic)).check(); err != nil {
+		return nil, nil, err
+	}
+	return g.begin(ctx, g.publishing, max(int64(size), maxPublishingBytes/maxPublishes), errTooManyPublishes)
 }
 
 func checkPublish(request *sluicev1.PublishRequest) error {
@@ -84,8 +96,8 @@ func checkPublish(request *sluicev1.PublishRequest) error {
 }
 
 // publishOnce serves a request that has no publisher. An error means that nothing was sent.
-func (g *Gateway) publishOnce(ctx context.Context, request *sluicev1.PublishRequest) (*sluicev1.PublishResponse, error) {
-	topic, err := g.topic(ctx, request, func(client.Topic) bool { return true })
+func (a *agent) publishOnce(ctx context.Context, request *sluicev1.PublishRequest) (*sluicev1.PublishResponse, error) {
+	topic, err := a.topic(ctx, request, func(client.Topic) bool { return true })
 	if err != nil {
 		return nil, err
 	}
@@ -94,26 +106,29 @@ func (g *Gateway) publishOnce(ctx context.Context, request *sluicev1.PublishRequ
 		return nil, err
 	}
 	if request.GetAcks() == sluicev1.Acks_ACKS_ALL {
-		p, err := g.borrow(ctx)
+		p, err := a.borrow(ctx)
 		if err != nil {
 			return nil, err
 		}
-		defer g.giveBack(p)
+		defer a.giveBack(p)
 		for _, s := range shares {
 			s.sign(p)
 		}
 	}
-	return &sluicev1.PublishResponse{Results: g.write(ctx, request, shares)}, nil
+	return &sluicev1.PublishResponse{Results: a.write(ctx, request, shares)}, nil
 }
 
 // publishRepeatably serves a request that has a publisher. An error means that nothing was sent.
-func (g *Gateway) publishRepeatably(ctx context.Context, request *sluicev1.PublishRequest) (*sluicev1.PublishResponse, error) {
+func (a *agent) publishRepeatably(ctx context.Context, request *sluicev1.PublishRequest) (*sluicev1.PublishResponse, error) {
 	given := request.GetPublisher()
 	p, err := parsePublisher(given)
 	if err != nil {
 		return nil, err
 	}
-	topic, err := g.topic(ctx, request, func(t client.Topic) bool { return t.ID == p.Topic && len(t.Partitions) >= int(p.Partitions) })
+	if a.principal.Reserve(p.Producer) != p.Producer {
+		return nil, errcode.New(errcode.InvalidRequest, "the publisher id was not given to %q; get one from NewPublisher", a.principal)
+	}
+	topic, err := a.topic(ctx, request, func(t client.Topic) bool { return t.ID == p.Topic && len(t.Partitions) >= int(p.Partitions) })
 	if err != nil {
 		return nil, err
 	}
@@ -131,19 +146,19 @@ func (g *Gateway) publishRepeatably(ctx context.Context, request *sluicev1.Publi
 	for _, s := range shares {
 		s.sign(producer{id: p.Producer, epoch: record.ProducerEpoch(given.GetSequence())})
 	}
-	results := g.write(ctx, request, shares)
-	return &sluicev1.PublishResponse{Results: results, Next: g.next(ctx, given, p, topic)}, nil
+	results := a.write(ctx, request, shares)
+	return &sluicev1.PublishResponse{Results: results, Next: a.next(ctx, given, p, topic)}, nil
 }
 
 // topic returns the request's topic, from the SDK's cache unless the request knows of something newer.
-func (g *Gateway) topic(ctx context.Context, request *sluicev1.PublishRequest, current func(client.Topic) bool) (client.Topic, error) {
-	topic, err := g.client.Topic(ctx, request.GetTopic(), client.CreateIfMissing())
+func (a *agent) topic(ctx context.Context, request *sluicev1.PublishRequest, current func(client.Topic) bool) (client.Topic, error) {
+	topic, err := a.client.Topic(ctx, request.GetTopic(), client.CreateIfMissing())
 	if err != nil {
 		return topic, err
 	}
 	beyond := func(r *sluicev1.Record) bool { return int(r.GetPartition()) >= len(topic.Partitions) }
 	if !current(topic) || slices.ContainsFunc(request.GetRecords(), beyond) {
-		return g.client.Topic(ctx, request.GetTopic(), client.Fresh())
+		return a.client.Topic(ctx, request.GetTopic(), client.Fresh())
 	}
 	return topic, nil
 }

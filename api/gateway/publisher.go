@@ -34,7 +34,7 @@ type producer struct {
 }
 
 // publisher is what a publisher id holds. The number of partitions is part of it because a repeat must
-// choose the same ones, even if the topic has grown since.
+// choose the same ones, even if the topic has grown since. The producer is reserved for the caller's principal.
 type publisher struct {
 	Version    uint8
 	Producer   record.ProducerID
@@ -70,34 +70,39 @@ func parsePublisher(given *sluicev1.Publisher) (publisher, error) {
 
 // NewPublisher implements [sluicev1.GatewayServiceServer].
 func (g *Gateway) NewPublisher(ctx context.Context, request *sluicev1.NewPublisherRequest) (*sluicev1.NewPublisherResponse, error) {
+	a, end, err := g.beginWrite(ctx, request.GetTopic(), 0)
+	if err != nil {
+		return nil, err
+	}
+	defer end()
 	ctx, cancel := withinDeadline(ctx)
 	defer cancel()
-	topic, err := g.client.Topic(ctx, request.GetTopic(), client.Fresh(), client.CreateIfMissing())
+	topic, err := a.client.Topic(ctx, request.GetTopic(), client.Fresh(), client.CreateIfMissing())
 	if err != nil {
 		return nil, unsent(err)
 	}
-	first, err := g.newPublisher(ctx, topic)
+	first, err := a.newPublisher(ctx, topic)
 	if err != nil {
 		return nil, unsent(err)
 	}
 	return &sluicev1.NewPublisherResponse{Publisher: first}, nil
 }
 
-func (g *Gateway) newPublisher(ctx context.Context, topic client.Topic) (*sluicev1.Publisher, error) {
-	producerID, err := g.client.NewProducerID(ctx)
+func (a *agent) newPublisher(ctx context.Context, topic client.Topic) (*sluicev1.Publisher, error) {
+	producerID, err := a.client.NewProducerID(ctx)
 	if err != nil {
 		return nil, err
 	}
-	p := publisher{Version: publisherVersion, Producer: producerID, Topic: topic.ID, Partitions: int32(len(topic.Partitions))}
+	p := publisher{Version: publisherVersion, Producer: a.principal.Reserve(producerID), Topic: topic.ID, Partitions: int32(len(topic.Partitions))}
 	return &sluicev1.Publisher{Id: p.String(), Sequence: firstSequence}, nil
 }
 
 // next returns what the caller should put in the request after this one.
-func (g *Gateway) next(ctx context.Context, given *sluicev1.Publisher, p publisher, topic client.Topic) *sluicev1.Publisher {
+func (a *agent) next(ctx context.Context, given *sluicev1.Publisher, p publisher, topic client.Topic) *sluicev1.Publisher {
 	if given.GetSequence() >= renewFrom || len(topic.Partitions) > int(p.Partitions) {
 		ctx, cancel := context.WithTimeout(ctx, renewTimeout)
 		defer cancel()
-		if renewed, err := g.newPublisher(ctx, topic); err == nil {
+		if renewed, err := a.newPublisher(ctx, topic); err == nil {
 			return renewed
 		}
 	}
@@ -106,19 +111,29 @@ func (g *Gateway) next(ctx context.Context, given *sluicev1.Publisher, p publish
 
 // borrow returns a producer for one request that has no publisher, so that the gateway's own retries are
 // written once. No two calls hold the same one.
-func (g *Gateway) borrow(ctx context.Context) (producer, error) {
-	select {
-	case p := <-g.spare:
+func (a *agent) borrow(ctx context.Context) (producer, error) {
+	if p, ok := a.takeSpare(); ok {
 		return p, nil
-	default:
-		producerID, err := g.client.NewProducerID(ctx)
-		return producer{id: producerID, epoch: firstSequence}, err
 	}
+	producerID, err := a.client.NewProducerID(ctx)
+	return producer{id: a.principal.Reserve(producerID), epoch: firstSequence}, err
 }
 
-func (g *Gateway) giveBack(p producer) {
+func (a *agent) takeSpare() (p producer, ok bool) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if len(a.spare) == 0 {
+		return p, false
+	}
+	p, a.spare = a.spare[0], a.spare[1:]
+	return p, true
+}
+
+func (a *agent) giveBack(p producer) {
 	if p.epoch < lastSequence {
 		p.epoch++
-		g.spare <- p // there is room for one from each call that may be in progress
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		a.spare = append(a.spare, p)
 	}
 }

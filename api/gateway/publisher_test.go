@@ -42,10 +42,10 @@ func TestBadPublisherIsRefused(t *testing.T) {
 }
 
 func TestOwnProducerIsRetiredBeforeItsEpochWraps(t *testing.T) {
-	g := Gateway{spare: make(chan producer, 2)}
-	g.giveBack(producer{id: 1, epoch: lastSequence})
-	g.giveBack(producer{id: 2, epoch: lastSequence - 1})
-	if got := <-g.spare; got != (producer{id: 2, epoch: lastSequence}) || len(g.spare) != 0 {
-		t.Errorf("kept %+v and %d more", got, len(g.spare))
+	a := new(agent)
+	a.giveBack(producer{id: 1, epoch: lastSequence})
+	a.giveBack(producer{id: 2, epoch: lastSequence - 1})
+	if got, _ := a.takeSpare(); got != (producer{id: 2, epoch: lastSequence}) || len(a.spare) != 0 {
+		t.Errorf("kept %+v and %d more", got, len(a.spare))
 	}
 }

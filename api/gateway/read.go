@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -8,6 +9,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/sluicemq/sluice/auth"
 	"github.com/sluicemq/sluice/client"
 	"github.com/sluicemq/sluice/errcode"
 	sluicev1 "github.com/sluicemq/sluice/proto/sluice/v1"
@@ -24,14 +26,19 @@ const (
 )
 
 var errTooManyReads = errcode.New(errcode.ThrottlingQuotaExceeded,
-	"this broker is at its limit of %d Read and Subscribe calls; try again, or use another", maxReads)
+	"this broker is at its limit of %d Read and Subscribe calls, or this user at three quarters of it; try again, or use another", maxReads)
 
 // Read implements [sluicev1.GatewayServiceServer].
 func (g *Gateway) Read(request *sluicev1.ReadRequest, stream sluicev1.GatewayService_ReadServer) error {
-	if !g.reading.TryAcquire(1) {
-		return errTooManyReads
+	right := g.need(stream.Context(), auth.Read, auth.Topic(request.GetTopic()))
+	if err := right.check(); err != nil {
+		return err
 	}
-	defer g.reading.Release(1)
+	a, end, err := g.begin(stream.Context(), g.reading, 1, errTooManyReads)
+	if err != nil {
+		return err
+	}
+	defer end()
 
 	options := []client.ReaderOption{client.WithPrefetchBytes(readAhead)}
 	if request.GetUntilEnd() {
@@ -40,20 +47,26 @@ func (g *Gateway) Read(request *sluicev1.ReadRequest, stream sluicev1.GatewaySer
 	if request.GetReadUncommitted() {
 		options = append(options, client.WithIsolation(client.ReadUncommitted))
 	}
-	reader, err := g.client.NewReader(options...)
+	reader, err := a.client.NewReader(options...)
 	if err != nil {
 		return err
 	}
 	defer reader.Close()
-	if err := g.assign(stream.Context(), reader, request); err != nil {
+	if err := a.assign(stream.Context(), reader, request); err != nil {
 		return unsent(err)
 	}
 	// The headers tell the caller that its starting offsets are fixed: what is written from now on is read.
 	if err := stream.SendHeader(nil); err != nil {
 		return err
 	}
+	ctx, stop := context.WithCancelCause(stream.Context())
+	defer stop(nil)
+	defer g.watch(ctx, right, stop)()
 	for {
-		messages, pollErr := reader.Poll(stream.Context())
+		messages, pollErr := reader.Poll(ctx)
+		if err := cmp.Or(context.Cause(ctx), right.check()); err != nil {
+			return err
+		}
 		if err := send(stream, messages, request.GetText()); err != nil {
 			return err
 		}
@@ -65,14 +78,14 @@ func (g *Gateway) Read(request *sluicev1.ReadRequest, stream sluicev1.GatewaySer
 	}
 }
 
-func (g *Gateway) assign(ctx context.Context, reader *client.Reader, request *sluicev1.ReadRequest) error {
+func (a *agent) assign(ctx context.Context, reader *client.Reader, request *sluicev1.ReadRequest) error {
 	ctx, cancel := withinDeadline(ctx)
 	defer cancel()
 	start, err := startOf(request)
 	if err != nil {
 		return err
 	}
-	partitions, err := g.partitionsOf(ctx, request)
+	partitions, err := a.partitionsOf(ctx, request)
 	if err != nil {
 		return err
 	}
@@ -112,13 +125,13 @@ func positionOf(edge sluicev1.Edge) (client.Position, error) {
 }
 
 // partitionsOf returns the partitions that the request reads, each once and in order.
-func (g *Gateway) partitionsOf(ctx context.Context, request *sluicev1.ReadRequest) ([]client.Partition, error) {
+func (a *agent) partitionsOf(ctx context.Context, request *sluicev1.ReadRequest) ([]client.Partition, error) {
 	var partitions []client.Partition
 	for _, p := range request.GetPartitions() {
 		partitions = append(partitions, client.Partition(p))
 	}
 	if len(partitions) == 0 {
-		topic, err := g.client.Topic(ctx, request.GetTopic(), client.Fresh())
+		topic, err := a.client.Topic(ctx, request.GetTopic(), client.Fresh())
 		if err != nil {
 			return nil, err
 		}

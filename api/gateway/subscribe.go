@@ -10,6 +10,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/sluicemq/sluice/auth"
 	"github.com/sluicemq/sluice/client"
 	"github.com/sluicemq/sluice/errcode"
 	"github.com/sluicemq/sluice/priority"
@@ -31,16 +32,21 @@ type subscribeStream = sluicev1.GatewayService_SubscribeServer
 
 // Subscribe implements [sluicev1.GatewayServiceServer].
 func (g *Gateway) Subscribe(stream subscribeStream) (err error) {
-	if !g.reading.TryAcquire(1) {
-		return errTooManyReads
+	a, end, err := g.begin(stream.Context(), g.reading, 1, errTooManyReads)
+	if err != nil {
+		return err
 	}
-	defer g.reading.Release(1)
+	defer end()
 	first, err := stream.Recv()
 	if err != nil && !errors.Is(err, io.EOF) {
 		return err
 	}
 	s := &subscription{stream: stream, request: first.GetStart(), open: map[uint64]client.Message{}, acked: make(chan struct{}, 1)}
-	if s.consumer, err = g.newConsumer(s); err != nil {
+	s.rights = g.need(stream.Context(), auth.Read, auth.Group(s.request.GetGroup()))
+	for _, topic := range s.request.GetTopics() {
+		s.rights.resources = append(s.rights.resources, auth.Topic(topic))
+	}
+	if s.consumer, err = a.newConsumer(s); err != nil {
 		return err
 	}
 	// Closing commits what was acknowledged, however the stream has ended.
@@ -51,6 +57,7 @@ func (g *Gateway) Subscribe(stream subscribeStream) (err error) {
 	if err := s.join(ctx); err != nil {
 		return err
 	}
+	defer g.watch(ctx, s.rights, stop)()
 	go func() { stop(s.receiveAcks()) }() // it ends with the stream, which is when this call returns
 	err = s.deliver(ctx)
 	if ctx.Err() != nil {
@@ -62,7 +69,7 @@ func (g *Gateway) Subscribe(stream subscribeStream) (err error) {
 	return err
 }
 
-func (g *Gateway) newConsumer(s *subscription) (*client.Consumer, error) {
+func (a *agent) newConsumer(s *subscription) (*client.Consumer, error) {
 	r := s.request
 	switch {
 	case r.GetGroup() == "" || len(r.GetTopics()) == 0:
@@ -93,7 +100,7 @@ func (g *Gateway) newConsumer(s *subscription) (*client.Consumer, error) {
 	if err != nil {
 		return nil, err
 	}
-	return g.client.NewConsumer(append(options, ranking...)...)
+	return a.client.NewConsumer(append(options, ranking...)...)
 }
 
 func priorityOptions(r *sluicev1.SubscribeStart) (options []client.ConsumerOption, _ error) {
@@ -117,6 +124,7 @@ func priorityOptions(r *sluicev1.SubscribeStart) (options []client.ConsumerOptio
 type subscription struct {
 	stream   subscribeStream
 	request  *sluicev1.SubscribeStart
+	rights   need
 	consumer *client.Consumer
 	window   int
 	acked    chan struct{}
@@ -132,6 +140,9 @@ type subscription struct {
 }
 
 func (s *subscription) join(ctx context.Context) error {
+	if err := s.rights.check(); err != nil {
+		return err
+	}
 	ctx, cancel := withinDeadline(ctx)
 	defer cancel()
 	if err := s.consumer.Subscribe(ctx, s.request.GetTopics()...); err != nil {
@@ -211,6 +222,9 @@ func (s *subscription) flush() error {
 	s.mu.Unlock()
 	if len(response.Deliveries)+len(response.Skips) == 0 {
 		return nil
+	}
+	if err := s.rights.check(); err != nil {
+		return err
 	}
 	return s.stream.Send(response)
 }

@@ -20,9 +20,9 @@ import (
 const maxParallelWrites = 256
 
 // write sends the shares to their leaders, and returns a result for each of the request's records.
-func (g *Gateway) write(ctx context.Context, request *sluicev1.PublishRequest, shares []*share) []*sluicev1.PublishResult {
+func (a *agent) write(ctx context.Context, request *sluicev1.PublishRequest, shares []*share) []*sluicev1.PublishResult {
 	results := make([]*sluicev1.PublishResult, len(request.GetRecords()))
-	inParallel(shares, func(s *share) { g.writeShare(ctx, request, s, results) })
+	inParallel(shares, func(s *share) { a.writeShare(ctx, request, s, results) })
 	return results
 }
 
@@ -47,12 +47,12 @@ func inParallel(shares []*share, work func(*share)) {
 }
 
 // writeShare sends one batch at a time, and none after one has failed, so that the records keep their order.
-func (g *Gateway) writeShare(ctx context.Context, request *sluicev1.PublishRequest, s *share, results []*sluicev1.PublishResult) {
+func (a *agent) writeShare(ctx context.Context, request *sluicev1.PublishRequest, s *share, results []*sluicev1.PublishResult) {
 	tp := client.TopicPartition{Topic: request.GetTopic(), Partition: s.partition}
 	partition, places := &sluicev1.PublishResult_Partition{Partition: int32(s.partition)}, s.places
 	for _, batch := range s.batches {
 		n := int(batch.Count())
-		receipt, err := g.client.WriteBatch(ctx, tp, batch, acksLevels[request.GetAcks()])
+		receipt, err := a.client.WriteBatch(ctx, tp, batch, acksLevels[request.GetAcks()])
 		if err != nil {
 			outcome, failure := judge(err, request.GetPublisher())
 			for i, place := range places {

@@ -20,6 +20,9 @@ func withCaller(ctx context.Context) context.Context {
 
 // anonymous returns the caller of a call, as far as it is known without authentication.
 func anonymous(ctx context.Context) *auth.Caller {
+	if f := forwarderOf(ctx); f != nil {
+		return f.Claim.Stranger()
+	}
 	caller := &auth.Caller{Principal: auth.Anonymous, ClientID: clientIDOf(ctx)}
 	if from, ok := peer.FromContext(ctx); ok {
 		caller.Host = auth.HostOf(from.Addr)

@@ -129,6 +129,9 @@ func (s *sessionStream) SendMsg(m any) error {
 
 // pass runs a call with a context that has its caller and ends with its session. A public call has neither.
 func (g *gate) pass(ctx context.Context, method string, run func(context.Context, *auth.Session) error) error {
+	if f := forwarderOf(ctx); f != nil {
+		return g.passForwarded(ctx, f, run)
+	}
 	c, err := g.guestOf(ctx)
 	if err != nil {
 		return statusOf(err)
@@ -149,6 +152,10 @@ func (g *gate) pass(ctx context.Context, method string, run func(context.Context
 		c.markRefused()
 		return statusOf(err)
 	}
+	return runAs(ctx, caller, s, run)
+}
+
+func runAs(ctx context.Context, caller *auth.Caller, s *auth.Session, run func(context.Context, *auth.Session) error) error {
 	ctx, cancel := context.WithCancel(auth.WithCaller(ctx, caller.As(s)))
 	defer cancel()
 	defer s.OnEnd(cancel)()

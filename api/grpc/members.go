@@ -4,12 +4,10 @@ import (
 	"context"
 	"errors"
 	"io"
-	"net"
 	"sync"
 	"time"
 
-	"google.golang.org/grpc/peer"
-
+	"github.com/sluicemq/sluice/auth"
 	"github.com/sluicemq/sluice/coordinator/group"
 	"github.com/sluicemq/sluice/errcode"
 	sluicev1 "github.com/sluicemq/sluice/proto/sluice/v1"
@@ -119,8 +117,8 @@ func (s *groupService) passOn(ctx context.Context, session group.Session, box *m
 
 func enrolmentOf(ctx context.Context, e *sluicev1.Enrol, box *mailbox) group.Enrolment {
 	var host string
-	if p, ok := peer.FromContext(ctx); ok {
-		host, _, _ = net.SplitHostPort(p.Addr.String())
+	if from := auth.CallerOf(ctx).Host; from.IsValid() {
+		host = from.String()
 	}
 	return group.Enrolment{
 		Session: group.Session{Identity: group.Identity{Group: e.GetGroup(), Member: e.GetMemberId(), Instance: e.GetInstanceId()}, Stream: box},

@@ -1,4 +1,4 @@
-// Package httpapi is a node's HTTP listener: health checks for whatever runs the node, and Go's profiles.
+// Package httpapi is a node's HTTP listener: health checks for whatever runs the node, metrics, and Go's profiles.
 //
 // Liveness depends on nothing but the process, so that a node is not killed for a lost quorum or during a long
 // recovery.
@@ -6,52 +6,60 @@ package httpapi
 
 import (
 	"errors"
-	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
-	"net/http/pprof"
+	"sync/atomic"
 	"time"
 )
 
 const (
 	headerTimeout  = 10 * time.Second
+	requestTimeout = 30 * time.Second
 	idleTimeout    = 2 * time.Minute
+	maxBodyBytes   = 1 << 20
 	maxHeaderBytes = 64 << 10
 )
 
 // Config says what a [Server] reports.
 type Config struct {
 	// Joined returns why the node does not serve, or nil if it does. Ready returns why it is not to be counted on
-	// while another node is stopped. Neither may block.
+	// while another node is stopped. Neither may block, and anybody may read what they return.
 	Joined, Ready func() error
+	// Metrics serves /metrics.
+	Metrics http.HandlerFunc
 	// Profiling adds /debug/pprof/.
 	Profiling bool
 	Logger    *slog.Logger
 }
 
 // Server answers HTTP requests.
-type Server struct{ http http.Server }
+type Server struct {
+	http   http.Server
+	access atomic.Pointer[Access]
+}
 
 // New returns a server that is not listening yet.
-func New(config Config) *Server {
-	mux := http.NewServeMux()
-	mux.Handle("GET /livez", check(func() error { return nil }))
-	mux.Handle("GET /joinedz", check(config.Joined))
-	mux.Handle("GET /readyz", check(config.Ready))
-	if config.Profiling {
-		mux.HandleFunc("/debug/pprof/", pprof.Index)
-		mux.HandleFunc("/debug/pprof/profile", pprof.Profile)
-		mux.HandleFunc("/debug/pprof/symbol", pprof.Symbol)
-		mux.HandleFunc("/debug/pprof/trace", pprof.Trace)
+func New(config Config) *Server { return newServer(routes(config), config.Logger) }
+
+func newServer(table []Route, logger *slog.Logger) *Server {
+	s, mux := new(Server), http.NewServeMux()
+	for _, route := range table {
+		if route.handler != nil {
+			mux.Handle(route.Pattern, s.serve(route))
+		}
 	}
-	return &Server{http: http.Server{
-		Handler:           mux,
+	s.http = http.Server{
+		// A browser sends its credentials with a form on any site.
+		Handler:           http.MaxBytesHandler(http.NewCrossOriginProtection().Handler(mux), maxBodyBytes),
 		ReadHeaderTimeout: headerTimeout,
+		ReadTimeout:       requestTimeout,
+		WriteTimeout:      requestTimeout,
 		IdleTimeout:       idleTimeout,
 		MaxHeaderBytes:    maxHeaderBytes,
-		ErrorLog:          slog.NewLogLogger(config.Logger.Handler(), slog.LevelWarn),
-	}}
+		ErrorLog:          slog.NewLogLogger(logger.Handler(), slog.LevelWarn),
+	}
+	return s
 }
 
 // Serve answers on the listener until Close, and then returns nil.
@@ -64,15 +72,3 @@ func (s *Server) Serve(listener net.Listener) error {
 
 // Close ends the listener and every connection.
 func (s *Server) Close() error { return s.http.Close() }
-
-// check answers 200, or 503 with the reason.
-func check(trouble func() error) http.HandlerFunc {
-	return func(w http.ResponseWriter, _ *http.Request) {
-		w.Header().Set("Cache-Control", "no-store")
-		if err := trouble(); err != nil {
-			http.Error(w, err.Error(), http.StatusServiceUnavailable)
-			return
-		}
-		fmt.Fprintln(w, "ok")
-	}
-}

@@ -7,6 +7,8 @@ import (
 	"net/http/httptest"
 	"strings"
 	"testing"
+
+	"github.com/sluicemq/sluice/auth"
 )
 
 func TestAnswers(t *testing.T) {
@@ -26,7 +28,9 @@ func TestAnswers(t *testing.T) {
 	} {
 		c.config.Logger = slog.New(slog.DiscardHandler)
 		answer := httptest.NewRecorder()
-		New(c.config).http.Handler.ServeHTTP(answer, httptest.NewRequest(http.MethodGet, c.path, nil))
+		s := New(c.config)
+		s.SetAccess(Access{Guard: auth.NewGuard(auth.Policy{}, nil, nil)})
+		s.http.Handler.ServeHTTP(answer, httptest.NewRequest(http.MethodGet, c.path, nil))
 		if answer.Code != c.status || !strings.HasPrefix(answer.Body.String(), c.body) {
 			t.Errorf("%s gave %d %.40q, want %d %q", c.path, answer.Code, answer.Body, c.status, c.body)
 		}

@@ -85,7 +85,7 @@ var nodeSettings = []Setting{
 	}.oneOf([]string{"text", "json"}, func(n *Node, v string) { n.LogFormat = v }),
 	Setting{
 		Name: "http.pprof.enable", Defaults: both("false"),
-		Doc: "Serve Go's profiles under /debug/pprof/, to anyone who can reach the HTTP listener.",
+		Doc: "Serve Go's profiles under /debug/pprof/. With ACLs they need Alter on the cluster.",
 	}.boolean(func(n *Node, v bool) { n.Profiling = v }),
 
 	Setting{
@@ -225,20 +225,20 @@ var nodeSettings = []Setting{
 	}.milliseconds(time.Millisecond, longestWait, func(n *Node, v time.Duration) { n.IdleTimeout = v }),
 
 	Setting{
-		Name: Mechanisms, Defaults: brokers(""),
+		Name: Mechanisms, Defaults: both(""),
 		Doc: "How clients may prove a password, at both doors. With any, every client must authenticate. " +
 			"PLAIN needs TLS, and also allows Basic authorization in gRPC and HTTP.",
 	}.checked("any of SCRAM-SHA-256, SCRAM-SHA-512 and PLAIN, separated by commas", setMechanisms),
 	Setting{
-		Name: "authorizer.enable", Defaults: brokers("false"),
-		Doc: "Refuse whatever no ACL allows. Give every broker the same value.",
+		Name: "authorizer.enable", Defaults: both("false"),
+		Doc: "Refuse whatever no ACL allows. Give every node the same value.",
 	}.boolean(func(n *Node, v bool) { n.Policy.Enabled = v }),
 	Setting{
-		Name: "super.users", Defaults: brokers(""),
+		Name: "super.users", Defaults: both(""),
 		Doc: "The principals that may do everything, whatever the ACLs say.",
 	}.parsed("principals separated by semicolons, such as User:admin;User:ops", setSuperUsers),
 	Setting{
-		Name: "allow.everyone.if.no.acl.found", Defaults: brokers("false"),
+		Name: "allow.everyone.if.no.acl.found", Defaults: both("false"),
 		Doc: "Open a resource to everyone while no ACL covers it. That includes the cluster, and so the ACLs themselves.",
 	}.boolean(func(n *Node, v bool) { n.Policy.AllowUnguarded = v }),
 	Setting{

@@ -10,7 +10,7 @@ import (
 	"github.com/sluicemq/sluice/auth"
 )
 
-// startAudit starts a broker's audit log, which is nil in an open cluster unless it has a folder. Stop writes what is left.
+// startAudit starts the node's audit log, which is nil in an open cluster unless it has a folder. Stop writes what is left.
 func (p *process) startAudit() (stop func(), _ error) {
 	s := p.settings
 	if s.AuditDir == "" && !s.Policy.Enabled && !s.Authenticates() {

@@ -7,8 +7,8 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/sluicemq/sluice/api/gateway"
 	grpcapi "github.com/sluicemq/sluice/api/grpc"
+	httpapi "github.com/sluicemq/sluice/api/http"
 	kafkaapi "github.com/sluicemq/sluice/api/kafka"
 	"github.com/sluicemq/sluice/broker"
 	"github.com/sluicemq/sluice/coordinator/txn"
@@ -18,17 +18,7 @@ import (
 // flushTimeout is how long clients have to take their last replies, once the hand-over is done.
 const flushTimeout = 2 * time.Second
 
-func (p *process) runBroker(ctx context.Context, doors *doors) error {
-	simple, err := gateway.New(gateway.Config{Broker: p.ports.local(config.GRPC), Logger: p.logger})
-	if err != nil {
-		return err
-	}
-	defer simple.Close()
-	stopAudit, err := p.startAudit()
-	if err != nil {
-		return err
-	}
-	defer stopAudit()
+func (p *process) runBroker(ctx context.Context, doors *doors) (err error) {
 	p.health.judgeBy(func() error { return errRecovering })
 	brokerConfig := p.brokerConfig()
 	if brokerConfig.FirstAdmin, err = firstAdmin(p.settings); err != nil {
@@ -38,6 +28,9 @@ func (p *process) runBroker(ctx context.Context, doors *doors) error {
 	if err != nil {
 		return err
 	}
+	p.web.SetAccess(httpapi.Access{Authenticator: b.Authenticator(), Guard: b.Guard(), Known: b.Ready()})
+	simple := p.newGateway(b)
+	defer simple.Close()
 	p.awaitOwnName(ctx)
 	clients := p.ports.clients
 	grpcDoor := grpcapi.New(b, grpcapi.Config{Clients: clients, TLS: p.settings.TLS.On(), Logger: p.logger, Gateway: simple})
@@ -48,6 +41,7 @@ func (p *process) runBroker(ctx context.Context, doors *doors) error {
 		Clients:         clients,
 	})
 	doors.open(config.GRPC, grpcDoor.Serve)
+	doors.run(config.Peer, grpcDoor.ServeForwarded)
 	doors.open(config.Kafka, kafkaDoor.Serve)
 	doors.open(config.ExternalGRPC, grpcDoor.Serve)
 	doors.open(config.ExternalKafka, kafkaDoor.Serve)
@@ -70,7 +64,7 @@ func (p *process) runBroker(ctx context.Context, doors *doors) error {
 // awaitBroker follows a broker until it is ready. From then on only its own disk counts: if readiness followed
 // the ISRs, one broker's trouble would take the others out of service too.
 func (p *process) awaitBroker(ctx context.Context, b *broker.Broker) {
-	p.health.judgeBy(func() error { return cmp.Or(b.DiskTrouble(), b.CatchingUp(), errStarting) })
+	p.health.judgeBy(func() error { return cmp.Or(b.DiskTrouble(), b.CatchingUpInPublic(), errStarting) })
 	select {
 	case <-b.Ready():
 	case <-b.Retired():

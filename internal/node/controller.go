@@ -3,10 +3,14 @@ package node
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/sluicemq/sluice/controller"
 	"github.com/sluicemq/sluice/internal/config"
 )
+
+// reviewInterval is how soon a controller ends the HTTP requests of a user that has been removed.
+const reviewInterval = time.Second
 
 func (p *process) runController(ctx context.Context) error {
 	options := controller.Config{
@@ -24,8 +28,13 @@ func (p *process) runController(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	access := p.controllerAccess(c)
+	p.web.SetAccess(access)
+	reviews := time.Tick(reviewInterval)
 	for ready := c.Ready(); ; {
 		select {
+		case <-reviews:
+			access.Authenticator.Review()
 		case <-ready:
 			ready = nil
 			p.markReady()

@@ -28,7 +28,7 @@ const ExitTimeout = 25 * time.Second
 
 // process is what both roles have.
 type process struct {
-	audit    *auth.Audit // of a broker; may be nil
+	audit    *auth.Audit // may be nil
 	settings *config.Node
 	logger   *slog.Logger
 	hooks    *faults.Hooks // nil in an ordinary node
@@ -37,6 +37,7 @@ type process struct {
 	ports    *ports
 	dir      *datadir.Dir
 	gossip   *membership.Gossip
+	web      *httpapi.Server
 	health   health
 }
 
@@ -94,12 +95,20 @@ func (p *process) run(ctx context.Context) (err error) {
 	defer fail(nil)
 	doors := &doors{ports: p.ports, fail: fail}
 	defer doors.wait()
-	web := httpapi.New(httpapi.Config{
+	stopAudit, err := p.startAudit()
+	if err != nil {
+		return err
+	}
+	defer stopAudit()
+	p.web = httpapi.New(httpapi.Config{
 		Joined: func() error { return p.health.serving(ctx) }, Ready: func() error { return p.health.ready(ctx) },
 		Profiling: settings.Profiling, Logger: p.logger,
 	})
-	defer web.Close()
-	doors.open(config.HTTP, web.Serve)
+	defer p.web.Close()
+	if !settings.Authenticates() && !settings.Policy.Enabled { // so that a long recovery can be profiled
+		p.web.SetAccess(httpapi.Access{Guard: auth.NewGuard(settings.Policy, nil, nil)})
+	}
+	doors.open(config.HTTP, p.web.Serve)
 
 	p.gossip, err = membership.Start(membership.Config{
 		Network: p.ports.network, Role: settings.Role, Advertised: p.ports.advertised[config.Peer],

@@ -14,6 +14,7 @@ import (
 	"github.com/sluicemq/sluice/api/limit"
 	"github.com/sluicemq/sluice/internal/config"
 	"github.com/sluicemq/sluice/internal/faults"
+	"github.com/sluicemq/sluice/internal/metrics"
 	"github.com/sluicemq/sluice/internal/peer"
 )
 
@@ -25,12 +26,14 @@ type ports struct {
 	advertised config.Addresses
 	// clients bounds the listeners for clients together, and probes the HTTP listener, which so answers when they are full.
 	clients, probes *limit.Clients
+	census          map[metrics.Door]*limit.Census
 }
 
 // bind binds all of the node's listeners, or none.
 func bind(settings *config.Node, tls certificates, hooks *faults.Hooks, logger *slog.Logger) (*ports, error) {
 	p := &ports{sockets: map[config.Listener]net.Listener{}, bound: config.Addresses{}, advertised: config.Addresses{}}
 	p.clients, p.probes = clientLimits(settings, logger), probeLimits(logger)
+	p.census = map[metrics.Door]*limit.Census{}
 	for _, name := range config.PossibleListeners(settings.Role) {
 		if settings.Listeners[name] == "" {
 			continue
@@ -140,11 +143,15 @@ type doors struct {
 
 // open serves on a listener, if the node has it.
 func (d *doors) open(name config.Listener, serve func(net.Listener) error) {
-	if d.ports.sockets[name] == nil {
-		return
+	if socket := d.ports.sockets[name]; socket != nil {
+		d.run(name, func() error { return serve(socket) })
 	}
+}
+
+// run is [doors.open] for a server that finds its connections by itself.
+func (d *doors) run(name config.Listener, serve func() error) {
 	d.servers.Go(func() {
-		if err := serve(d.ports.sockets[name]); err != nil {
+		if err := serve(); err != nil {
 			d.fail(fmt.Errorf("%w: %s: %w", errDoorFailed, name, err))
 		}
 	})

@@ -26,6 +26,8 @@ const (
 	Gossip Protocol = 4
 	// Transactions is checks and markers between brokers.
 	Transactions Protocol = 5
+	// Forward is gRPC from a broker to a broker, for one of its clients.
+	Forward Protocol = 6
 )
 
 func (p Protocol) String() string {
@@ -42,6 +44,8 @@ func (p Protocol) String() string {
 		return "gossip"
 	case Transactions:
 		return "transactions"
+	case Forward:
+		return "forward"
 	default:
 		return fmt.Sprintf("protocol %d", uint8(p))
 	}

@@ -59,7 +59,12 @@ func exchange(ctx context.Context, c *cluster.Cluster, address string, request *
 	_ = s.SendMsg(request) // RecvMsg gives the cause of a failure
 	_ = s.CloseSend()
 	var response sluicev1.ProduceResponse
-	switch err := s.RecvMsg(&response); {
+	err = s.RecvMsg(&response)
+	for err == nil && len(response.GetResults()) == 0 && response.GetThrottleTimeMs() > 0 { // the batch waits for its quota
+		response.Reset()
+		err = s.RecvMsg(&response)
+	}
+	switch {
 	case errors.Is(err, io.EOF) && request.Acks == sluicev1.Acks_ACKS_NONE:
 		return nil, nil
 	case err != nil:

@@ -37,6 +37,15 @@ patches:
       - op: add
         path: /spec/template/spec/containers/0/args/-
         value: --set=peer.ssl.truststore.location=/run/sluice/peer-tls/ca.crt
+      - op: add
+        path: /spec/template/spec/containers/0/args/-
+        value: --set=sasl.enabled.mechanisms=SCRAM-SHA-256,SCRAM-SHA-512,PLAIN
+      - op: add
+        path: /spec/template/spec/containers/0/args/-
+        value: --set=authorizer.enable=true
+      - op: add
+        path: /spec/template/spec/containers/0/args/-
+        value: --set=super.users=User:admin
       # The kubelet does not check the certificate, so an expired one gets no pod killed.
       - {op: add, path: /spec/template/spec/containers/0/startupProbe/httpGet/scheme, value: HTTPS}
       - {op: add, path: /spec/template/spec/containers/0/livenessProbe/httpGet/scheme, value: HTTPS}
@@ -52,12 +61,3 @@ patches:
       - op: add
         path: /spec/template/spec/containers/0/args/-
         value: --set=bootstrap.admin.file=/run/sluice/admin/admin
-      - op: add
-        path: /spec/template/spec/containers/0/args/-
-        value: --set=sasl.enabled.mechanisms=SCRAM-SHA-256,SCRAM-SHA-512,PLAIN
-      - op: add
-        path: /spec/template/spec/containers/0/args/-
-        value: --set=authorizer.enable=true
-      - op: add
-        path: /spec/template/spec/containers/0/args/-
-        value: --set=super.users=User:admin

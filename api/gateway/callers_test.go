@@ -1,0 +1,58 @@
+package gateway
+
+import (
+	"errors"
+	"strconv"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/sluicemq/sluice/auth"
+	"github.com/sluicemq/sluice/errcode"
+)
+
+func TestAgentsAreBoundedAndOnlyIdleOnesGo(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := New(Config{Advertised: "broker.invalid:1"})
+		defer g.Close()
+		claim := func(n int) auth.Claim { return auth.Claim{Principal: "User:a", ClientID: "größe" + strconv.Itoa(n)} }
+		take := func(n int) *agent {
+			a, err := g.agents.take(claim(n))
+			if err != nil {
+				t.Fatal(err)
+			}
+			return a
+		}
+		var taken []*agent
+		for n := range maxAgents {
+			taken = append(taken, take(n))
+		}
+		if _, err := g.agents.take(claim(-1)); !errors.Is(err, errcode.ThrottlingQuotaExceeded) {
+			t.Fatalf("one more than the limit got %v", err)
+		}
+		for _, a := range taken[1:] {
+			g.agents.release(a)
+			time.Sleep(time.Millisecond)
+		}
+		g.agents.release(take(-1))
+		if g.agents.byClaim[claim(1)] != nil || len(g.agents.byClaim) != maxAgents {
+			t.Error("the agent that was idle the longest did not make way")
+		}
+		time.Sleep(agentIdleTime + sweepInterval)
+		if synctest.Wait(); len(g.agents.byClaim) != 1 || take(0) != taken[0] {
+			t.Errorf("%d agents are left, want only the busy one", len(g.agents.byClaim))
+		}
+	})
+}
+
+func TestOneUserLeavesRoomForOthers(t *testing.T) {
+	r := newRoom(4)
+	if !r.enter("User:a", 3) || r.enter("User:a", 1) || !r.enter("User:b", 1) || r.enter("User:c", 1) {
+		t.Error("a user should get three quarters, and another the rest")
+	}
+	r.leave("User:a", 3)
+	r.leave("User:b", 1)
+	if len(r.held) != 0 || !r.enter(auth.Anonymous, 4) {
+		t.Error("anonymous callers should get all that was given back")
+	}
+}
