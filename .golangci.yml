@@ -55,7 +55,7 @@ linters:
         leaves:
           list-mode: lax
           files: ["**/errcode/**", "**/acl/**", "**/quota/**", "**/record/**", "**/priority/**", "**/internal/id/**", "**/internal/buffer/**", "**/internal/vfs/**",
-                  "**/internal/wire/**", "**/internal/peer/**", "**/internal/certs/**", "**/internal/credential/**", "**/internal/suggest/**", "**/internal/datadir/**",
+                  "**/internal/wire/**", "**/internal/peer/**", "**/internal/certs/**", "**/internal/credential/**", "**/internal/suggest/**", "**/internal/datadir/**", "**/internal/metrics/**",
                   "**/storage/**", "**/isr/**", "**/metadata/**", "**/membership/**", "!$test"]
           deny: &module
             - pkg: github.com/sluicemq/sluice/
@@ -76,6 +76,7 @@ linters:
             - &credential github.com/sluicemq/sluice/internal/credential
             - &suggest github.com/sluicemq/sluice/internal/suggest
             - &datadir github.com/sluicemq/sluice/internal/datadir
+            - &metrics github.com/sluicemq/sluice/internal/metrics$
             - github.com/sluicemq/sluice/metadata$
         client:
           list-mode: lax
@@ -94,7 +95,7 @@ linters:
           list-mode: lax
           files: ["**/controller/**", "!**/cmd/**", "!$test"]
           deny: *module
-          allow: [*quota, *credential, *acl, *errcode, *record, *priority, *proto, *id, *vfs, *wire, *peer, *suggest, *datadir,
+          allow: [*metrics, *quota, *credential, *acl, *errcode, *record, *priority, *proto, *id, *vfs, *wire, *peer, *suggest, *datadir,
                   github.com/sluicemq/sluice/metadata, github.com/sluicemq/sluice/membership,
                   github.com/sluicemq/sluice/controller]
         coordinator:
@@ -118,7 +119,7 @@ linters:
           list-mode: lax
           files: ["**/broker/**", "!**/cmd/**", "!$test"]
           deny: *module
-          allow: [*quota, *auth, *credential, *acl, *errcode, *record, *proto, *id, *buffer, *vfs, *wire, *peer, *suggest, *datadir,
+          allow: [*metrics, *quota, *auth, *credential, *acl, *errcode, *record, *proto, *id, *buffer, *vfs, *wire, *peer, *suggest, *datadir,
                   github.com/sluicemq/sluice/storage, github.com/sluicemq/sluice/isr,
                   github.com/sluicemq/sluice/metadata, github.com/sluicemq/sluice/membership,
                   github.com/sluicemq/sluice/replication, github.com/sluicemq/sluice/coordinator,
@@ -127,14 +128,20 @@ linters:
           list-mode: lax
           files: ["**/api/grpc/**", "**/api/kafka/**", "**/api/http/**", "**/api/limit/**", "!$test"]
           deny: *module
-          allow: [*quota, *auth, *credential, *certs, *acl, *errcode, *record, *proto, *id, *buffer, *wire, *suggest,
+          allow: [*metrics, *quota, *auth, *credential, *certs, *acl, *errcode, *record, *proto, *id, *buffer, *wire, *suggest,
                   github.com/sluicemq/sluice/broker, github.com/sluicemq/sluice/metadata,
                   github.com/sluicemq/sluice/coordinator/, github.com/sluicemq/sluice/api/kafka/, github.com/sluicemq/sluice/api/limit]
         gateway:
           list-mode: lax
           files: ["**/api/gateway/**", "!$test"]
           deny: *module
-          allow: [*auth, *acl, *errcode, *record, *priority, *proto, *id, *buffer, *wire, github.com/sluicemq/sluice/client]
+          allow: [*auth, *acl, *errcode, *record, *priority, *proto, *id, *buffer, *wire, github.com/sluicemq/sluice/client, github.com/sluicemq/sluice/api/limit]
+        console:
+          list-mode: lax
+          files: ["**/api/console/**", "!$test"]
+          deny: *module
+          allow: [*auth, *errcode, *priority, *id, github.com/sluicemq/sluice/client, github.com/sluicemq/sluice/broker,
+                  github.com/sluicemq/sluice/metadata, github.com/sluicemq/sluice/api/limit, github.com/sluicemq/sluice/internal/doctor]
         commands:
           list-mode: lax
           files: ["**/cmd/**", "!$test"]
@@ -152,6 +159,11 @@ linters:
           files: ["**/storage/**", "**/replication/**", "!$test"]
           deny:
             - {pkg: os$, desc: all disk access goes through internal/vfs}
+        prometheus-in-the-exporter-only:
+          list-mode: lax
+          files: ["!**/internal/metrics/exporter/**", "!$test"]
+          deny:
+            - {pkg: github.com/prometheus/, desc: count with internal/metrics}
         kafka-clients-in-tests-only:
           list-mode: lax
           files: ["!$test"]

@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/sluicemq/sluice/acl"
@@ -56,6 +57,8 @@ type Audit struct {
 	changes, failures slog.Handler
 	wake              chan struct{}
 
+	failedLogins, refusals atomic.Int64
+
 	mu             sync.Mutex
 	queuedChanges  []event
 	queuedFailures []event
@@ -78,14 +81,24 @@ func NewAudit(changes, failures slog.Handler) *Audit {
 // more than the client is told, but must hold no secret.
 func (a *Audit) LoginFailed(c *Caller, mechanism string, err error) {
 	if a != nil {
+		a.failedLogins.Add(1)
 		a.add(c, event{subject: subject{kind: eventLoginFailed, action: mechanism}, outcome: errcode.SASLAuthenticationFailed.String(), detail: errcode.Message(err)})
 	}
+}
+
+// Totals returns how many logins have failed and how many operations were refused, whether or not they got lines.
+func (a *Audit) Totals() (failedLogins, refusals int64) {
+	if a == nil {
+		return 0, 0
+	}
+	return a.failedLogins.Load(), a.refusals.Load()
 }
 
 func (a *Audit) refused(c *Caller, op Operation, r Resource, d acl.Decision) {
 	if a == nil {
 		return
 	}
+	a.refusals.Add(1)
 	detail := "no rule allows it"
 	if d.Rule != nil {
 		detail = d.Rule.String()

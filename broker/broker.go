@@ -48,6 +48,7 @@ type Broker struct {
 
 	authenticator *auth.Authenticator
 	ledger        quota.Ledger
+	timings       timings
 
 	stopping       atomic.Bool
 	ready, retired chan struct{}
@@ -76,6 +77,7 @@ func Open(config Config) (*Broker, error) {
 	}
 	b.replicas = replication.NewSet(time.Now(), replication.Config{
 		Node: config.Node, Process: b.process, Store: store, Logger: config.Logger, Spawn: b.tasks.spawn,
+		Synced:         b.timings.syncing.Observe,
 		SessionTimeout: config.SessionTimeout, MaxLag: config.MaxLag, DiskTimeout: config.DiskTimeout,
 		CheckpointInterval: config.CheckpointInterval, TailBytes: config.TailBytes,
 		ScrubBytesPerSecond: config.ScrubBytesPerSecond,
@@ -89,6 +91,7 @@ func Open(config Config) (*Broker, error) {
 	b.groups = b.newGroups()
 	b.openTransactions()
 	b.link = b.newLink()
+	config.Metrics.Register(b.reportTraffic)
 	return b, nil
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/sluicemq/sluice/coordinator/txn"
 	"github.com/sluicemq/sluice/internal/datadir"
 	"github.com/sluicemq/sluice/internal/id"
+	"github.com/sluicemq/sluice/internal/metrics"
 	"github.com/sluicemq/sluice/internal/peer"
 	"github.com/sluicemq/sluice/internal/vfs"
 	"github.com/sluicemq/sluice/membership"
@@ -72,6 +73,9 @@ type Config struct {
 	// Policy says whether and how ACLs are enforced. Audit may be nil; whoever makes it also runs it.
 	Policy auth.Policy
 	Audit  *auth.Audit
+
+	// Metrics gets the broker's sources. It may be nil.
+	Metrics *metrics.Registry
 
 	// FirstAdmin is created before any client is served.
 	FirstAdmin FirstAdmin

@@ -46,6 +46,7 @@ type Produce struct {
 	Done func()
 
 	unanswered atomic.Int32
+	watch      stopwatch
 }
 
 // Write is one batch and its result.
@@ -92,6 +93,7 @@ func (w *waitingWrite) place(written replication.Written) {
 
 func (p *Produce) answered() {
 	if p.unanswered.Add(-1) == 0 {
+		p.watch.stop(true)
 		p.Done()
 	}
 }
@@ -101,6 +103,7 @@ func (p *Produce) answered() {
 // coordinator of a transaction: a batch that needs its word is appended later, and so are those behind it.
 func (b *Broker) Produce(p *Produce) {
 	now := time.Now()
+	p.watch.start(&b.timings, now, p.Acks)
 	p.unanswered.Store(int32(len(p.Writes)) + 1)
 	for i := range p.Writes {
 		w := &p.Writes[i]
@@ -109,9 +112,14 @@ func (b *Broker) Produce(p *Produce) {
 			p.answered()
 		} else if err := b.write(now, p, w); err != nil {
 			(*waitingWrite)(w).Answer(err)
+		} else {
+			p.watch.wrote = true
 		}
 	}
-	p.answered()
+	if p.watch.noteAppended(); p.unanswered.Add(-1) == 0 {
+		p.watch.stop(false)
+		p.Done()
+	}
 }
 
 // write returns an error if nothing was appended, and otherwise leaves the answer to the replica.

@@ -71,7 +71,11 @@ func (b *Broker) Read(read Read, into buffer.Chain) (ReadResult, error) {
 		return ReadResult{Batches: into, Next: read.Offset}, err
 	}
 	limit := replication.Limit{Isolation: read.Isolation, Bytes: min(max(read.MaxBytes, 0), MaxReadBytes), AtLeastOne: read.AtLeastOne}
-	return r.Read(time.Now(), read.LeaderEpoch, read.Offset, limit, into)
+	result, err := r.Read(time.Now(), read.LeaderEpoch, read.Offset, limit, into)
+	if err == nil {
+		r.CountServed(result.Batches[len(into):])
+	}
+	return result, err
 }
 
 // NewWatch returns a watch of no partitions. It must be closed. It tells only when to read again, which is

@@ -17,10 +17,15 @@ const ThrottleStep = time.Second
 type Throttle struct {
 	broker *Broker
 	meter  quota.Meter
+	key    quota.Key
+	// counted is the end of the waits that the metrics have.
+	counted time.Time
 }
 
 // Throttle returns a throttle, which needs no closing.
-func (b *Broker) Throttle(key quota.Key) Throttle { return Throttle{b, b.ledger.Meter(key)} }
+func (b *Broker) Throttle(key quota.Key) Throttle {
+	return Throttle{broker: b, meter: b.ledger.Meter(key), key: key}
+}
 
 // HasQuotas reports whether any client may be throttled.
 func (b *Broker) HasQuotas() bool { return b.image().Quotas() != nil }
@@ -34,7 +39,13 @@ func (t *Throttle) Charge(caller *auth.Caller, bytes int) quota.Waits {
 	if !t.binds(caller) {
 		return quota.Waits{}
 	}
-	return t.meter.Charge(time.Now(), bytes)
+	now := time.Now()
+	waits := t.meter.Charge(now, bytes)
+	if until := now.Add(waits.Paid); waits.Paid > 0 && until.After(t.counted) {
+		t.broker.timings.throttled[t.key].Add(min(until.Sub(t.counted), waits.Paid).Microseconds())
+		t.counted = until
+	}
+	return waits
 }
 
 // Waits returns the caller's waits as they stand.

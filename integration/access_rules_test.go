@@ -180,6 +180,7 @@ var httpRules = []accessRule{
 	{method: "GET /livez", public: true},
 	{method: "GET /joinedz", public: true},
 	{method: "GET /readyz", public: true},
+	{method: "GET /metrics", needs: needs{onCluster(acl.Describe)}, note: "It names every topic and group."},
 	{method: "/debug/pprof/", needs: needs{onCluster(acl.Alter)}, note: "Served only with `http.pprof.enable`."},
 	{method: "/debug/pprof/profile", needs: needs{onCluster(acl.Alter)}},
 	{method: "/debug/pprof/symbol", needs: needs{onCluster(acl.Alter)}},

@@ -79,9 +79,12 @@ func (r *Replica) flushIfDue(now time.Time) {
 }
 
 func (r *Replica) sync(clock func() time.Time) {
-	op := r.set.disk.begin(r.tp)
+	began, op := clock(), r.set.disk.begin(r.tp)
 	err := r.log.Sync()
 	op.end()
+	if report := r.set.config.Synced; report != nil {
+		report(clock().Sub(began))
+	}
 	r.synced(clock, err)
 }
 

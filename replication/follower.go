@@ -77,6 +77,7 @@ func (r *Replica) replicate(now time.Time, s *subscription, d *clusterv1.Deliver
 		if err := r.appendToLog(now, batches); err != nil {
 			return err
 		}
+		r.tally.copied(len(batches))
 		if after, owed := record.Offset(d.GetAfterOffset()), record.Offset(d.GetSyncOffset()); owed > after {
 			r.oweSync(after, min(owed, r.log.End()))
 		}

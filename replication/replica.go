@@ -20,6 +20,7 @@ type Replica struct {
 	topic string
 	tp    id.TopicPartition
 	log   *storage.Log
+	tally *tally
 
 	mu     sync.Mutex
 	config *metadata.TopicConfig
@@ -46,7 +47,10 @@ type Replica struct {
 }
 
 func newReplica(set *Set, topic string, tp id.TopicPartition) *Replica {
-	return &Replica{set: set, topic: topic, tp: tp, log: set.config.Store.Log(topic, tp), servedEpoch: record.NoLeaderEpoch}
+	return &Replica{
+		set: set, topic: topic, tp: tp, log: set.config.Store.Log(topic, tp), tally: set.tallies.of(tp.Topic),
+		servedEpoch: record.NoLeaderEpoch,
+	}
 }
 
 // String returns the partition's name as users know it.

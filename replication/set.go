@@ -42,6 +42,8 @@ type Config struct {
 	Logger  *slog.Logger
 	// Spawn runs a task that waits for the disk, some time after it returns.
 	Spawn func(task func(now func() time.Time))
+	// Synced, unless it is nil, is told how long each sync took that a topic's settings or a write asked for.
+	Synced func(time.Duration)
 
 	// SessionTimeout is how long the controller or another broker may be silent and still count as reached.
 	SessionTimeout time.Duration
@@ -82,6 +84,7 @@ type Set struct {
 	compactor compactor
 	purges    purges
 	throttle  throttle
+	tallies   tallies
 
 	lastTick time.Time
 	ticking  []*Replica
@@ -153,6 +156,7 @@ func (s *Set) Apply(now time.Time, image *metadata.Image) {
 			}
 		}
 		delete(next.replicas, topic)
+		s.tallies.forget(topic)
 	}
 	if image.Recovery() != old.image.Recovery() {
 		next.retireUnknown()

@@ -235,6 +235,7 @@ func (s *subscriber) deliver(now time.Time, out *Outgoing) (size int) {
 		}
 		if out.Batches, size = batches, batches[before:].Len(); size > 0 {
 			s.sent = next
+			r.tally.delivered(size)
 		}
 		if throttled {
 			r.set.throttle.spend(size)

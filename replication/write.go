@@ -97,6 +97,7 @@ func (r *Replica) write(now time.Time, w Write) (Written, error) {
 	if err := r.appendToLog(now, w.Batch); err != nil {
 		return Written{}, err
 	}
+	r.tally.appended(w.Batch)
 	end := w.Batch.NextOffset()
 	if w.Sync {
 		r.oweSync(w.Batch.BaseOffset(), end)

@@ -13,6 +13,7 @@ import (
 	"github.com/sluicemq/sluice/broker"
 	"github.com/sluicemq/sluice/coordinator/txn"
 	"github.com/sluicemq/sluice/errcode"
+	"github.com/sluicemq/sluice/internal/metrics"
 	"github.com/sluicemq/sluice/internal/wire"
 	"github.com/sluicemq/sluice/metadata"
 	sluicev1 "github.com/sluicemq/sluice/proto/sluice/v1"
@@ -50,6 +51,8 @@ type produceStream struct {
 	caller *auth.Caller
 	reach  metadata.Reach
 	stream grpc.ServerStream
+	// counter counts each batch as a request.
+	counter *metrics.RequestCounter
 	// abandoned is closed when the caller has gone.
 	abandoned <-chan struct{}
 	// wake tells the sender that there are results, or that the stream is closing.
@@ -83,7 +86,7 @@ var writes sync.Pool
 func (s *logService) Produce(stream sluicev1.LogService_ProduceServer) error {
 	p := &produceStream{
 		broker: s.broker, caller: auth.CallerOf(stream.Context()), reach: reachOf(stream.Context(), s.broker), stream: stream,
-		abandoned: callerGone(stream.Context()), wake: make(chan struct{}, 1),
+		abandoned: callerGone(stream.Context()), wake: make(chan struct{}, 1), counter: tallyOf(stream.Context()).call.method.counter,
 	}
 	p.room.L = &p.mu
 	defer p.close(context.Canceled)
@@ -176,6 +179,7 @@ func (p *produceStream) take(size int) error {
 
 func (w *write) finish() {
 	p := w.stream
+	p.counter.Answered(w.produce.Took(), metrics.ErrorsOf(errcode.Of(w.only[0].Err)))
 	p.mu.Lock()
 	p.finished = append(p.finished, w)
 	p.mu.Unlock()

@@ -21,6 +21,7 @@ import (
 
 	"github.com/sluicemq/sluice/api/limit"
 	"github.com/sluicemq/sluice/broker"
+	"github.com/sluicemq/sluice/internal/metrics"
 	"github.com/sluicemq/sluice/internal/wire"
 	sluicev1 "github.com/sluicemq/sluice/proto/sluice/v1"
 )
@@ -48,6 +49,8 @@ type Config struct {
 	Gateway sluicev1.GatewayServiceServer
 	// Clients holds the limits that the doors share.
 	Clients *limit.Clients
+	// Metrics gets the counts of requests. It may be nil.
+	Metrics *metrics.Registry
 	// TLS says that the listeners encrypt.
 	TLS bool
 }
@@ -108,6 +111,7 @@ func New(b *broker.Broker, config Config) *Server {
 	}
 	healthv1.RegisterHealthServer(s.grpc, s.health)
 	reflection.Register(s.grpc)
+	s.meters.methods = countMethods(config.Metrics, s.grpc.GetServiceInfo())
 
 	s.setHealth(healthv1.HealthCheckResponse_NOT_SERVING)
 	s.workers.Go(func() {

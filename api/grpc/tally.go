@@ -19,6 +19,7 @@ type meters struct {
 	clients *limit.Clients
 	// byAddress finds a meter by the identity of its connection's local address, of which each has its own copy.
 	byAddress sync.Map
+	methods   map[string]*countedMethod
 }
 
 type meteredListener struct {
@@ -40,6 +41,7 @@ type tally struct {
 	stream streamID
 	// early is the size of a unary call's request, which is received before the stream is known.
 	early int
+	call  countedCall
 }
 
 type tallyKey struct{}
@@ -53,8 +55,8 @@ func (*meters) TagConn(ctx context.Context, _ *stats.ConnTagInfo) context.Contex
 
 func (*meters) HandleConn(context.Context, stats.ConnStats) {}
 
-func (ms *meters) TagRPC(ctx context.Context, _ *stats.RPCTagInfo) context.Context {
-	t := new(tally)
+func (ms *meters) TagRPC(ctx context.Context, info *stats.RPCTagInfo) context.Context {
+	t := &tally{call: countedCall{method: ms.methods[info.FullMethodName]}}
 	if from, ok := peer.FromContext(ctx); ok {
 		found, _ := ms.byAddress.Load(from.LocalAddr)
 		t.meter, _ = found.(*meter)
@@ -65,15 +67,19 @@ func (ms *meters) TagRPC(ctx context.Context, _ *stats.RPCTagInfo) context.Conte
 func (*meters) HandleRPC(ctx context.Context, event stats.RPCStats) {
 	switch e := event.(type) {
 	case *stats.InPayload:
-		if t := tallyOf(ctx); t.stream == 0 {
+		t := tallyOf(ctx)
+		if t.call.received(); t.stream == 0 {
 			t.early += e.WireLength
 		} else {
 			t.meter.delivered(t.stream, e.WireLength)
 		}
 	case *stats.OutPayload:
-		if t := tallyOf(ctx); t.stream != 0 {
+		t := tallyOf(ctx)
+		if t.call.sent(e.Payload); t.stream != 0 {
 			t.meter.queued(t.stream, e.WireLength)
 		}
+	case *stats.End:
+		tallyOf(ctx).call.ended(e)
 	}
 }
 

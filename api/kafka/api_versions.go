@@ -41,6 +41,7 @@ func (c *conn) refuseAPIVersions(r request) error {
 	resp := kmsg.NewPtrApiVersionsResponse()
 	resp.ErrorCode, resp.ApiKeys = int16(errcode.UnsupportedVersion), c.requests.versions()
 	r.version = 0
+	r.counter.Refused(errcode.UnsupportedVersion)
 	return c.reply(r, resp)
 }
 

@@ -15,6 +15,7 @@ import (
 	"github.com/sluicemq/sluice/api/kafka/frame"
 	"github.com/sluicemq/sluice/api/limit"
 	"github.com/sluicemq/sluice/auth"
+	"github.com/sluicemq/sluice/errcode"
 	"github.com/sluicemq/sluice/metadata"
 	"github.com/sluicemq/sluice/quota"
 )
@@ -126,6 +127,9 @@ func (c *conn) serveRequest() error {
 	if err == nil {
 		c.noteClientID(r.clientID)
 		err = c.serveAdmitted(kind, r)
+	}
+	if errors.Is(err, errMalformed) || errors.Is(err, errTooManyEntries) {
+		kind.counter.Refused(errcode.InvalidRequest)
 	}
 	if err != nil {
 		return fmt.Errorf("%s v%d: %w", kind.key.Name(), r.version, err)

@@ -12,6 +12,7 @@ import (
 	"github.com/sluicemq/sluice/errcode"
 	"github.com/sluicemq/sluice/internal/buffer"
 	"github.com/sluicemq/sluice/internal/id"
+	"github.com/sluicemq/sluice/internal/metrics"
 	"github.com/sluicemq/sluice/record"
 )
 
@@ -32,6 +33,7 @@ type fetch struct {
 	muted    bool
 	throttle time.Duration
 
+	errors         metrics.Errors
 	fields         []byte
 	output, unsent net.Buffers
 	byPartition    []*fetchPart
@@ -75,6 +77,7 @@ func (f *fetch) recycle() {
 func (c *conn) fetch(r request) error {
 	f, _ := fetches.Get().(*fetch)
 	defer f.recycle()
+	began := metrics.Now()
 	if err := f.decode(r, c.view()); err != nil {
 		return err
 	}
@@ -83,6 +86,7 @@ func (c *conn) fetch(r request) error {
 		c.gatherThrottled(f)
 	}
 	f.encode(c.view(), c.reach)
+	r.counter.Answered(metrics.Now().Sub(began), f.errors)
 	f.unsent = f.output
 	return c.out.Write(&f.unsent, c.replies)
 }

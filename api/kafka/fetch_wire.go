@@ -125,6 +125,7 @@ func (f *fetch) encode(view broker.View, reach metadata.Reach) {
 	if f.incremental {
 		topics, code = nil, errcode.FetchSessionIDNotFound
 	}
+	f.errors.Add(code)
 	e := beginReply(f.fields, f.header)
 	e.int32(broker.ThrottleMillis(f.throttle))
 	if f.version >= fetchSessions {
@@ -167,6 +168,7 @@ func (f *fetch) encodePart(e *encoder, p *fetchPart, hints *leaderHints) {
 		p.err = byName(p.err)
 	}
 	code := dataCode(p.err, f.version >= fetchStorageError)
+	f.errors.Add(code)
 	e.int32(int32(p.partition.Partition))
 	e.int16(int16(code))
 	e.int64(int64(p.highWatermark))

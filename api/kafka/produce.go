@@ -11,6 +11,7 @@ import (
 	"github.com/sluicemq/sluice/broker"
 	"github.com/sluicemq/sluice/errcode"
 	"github.com/sluicemq/sluice/internal/id"
+	"github.com/sluicemq/sluice/internal/metrics"
 	"github.com/sluicemq/sluice/metadata"
 	"github.com/sluicemq/sluice/record"
 )
@@ -46,6 +47,9 @@ type produce struct {
 	reply  []byte
 	quota  admission
 
+	counter *metrics.RequestCounter
+	errors  metrics.Errors
+
 	conn   *conn
 	ticket frame.Ticket
 	more   bool // another request had arrived behind this one
@@ -75,6 +79,7 @@ func (p *produce) entries() int { return len(p.topics) + len(p.Writes) }
 func (c *conn) produce(r request) error {
 	p := newProduce()
 	p.Caller, p.quota = c.caller, c.throttles.admitted
+	p.counter, p.errors = r.counter, metrics.Errors{}
 	if err := p.decode(r, c.view()); err != nil {
 		return err
 	}
@@ -149,7 +154,9 @@ func (p *produce) finish() {
 	} else if err := p.firstFailure(); err != nil {
 		// Closing is the only way to tell this producer, which then asks for metadata again.
 		p.conn.hangUp(fmt.Errorf("a write with acks=0 failed: %w", err))
+		p.errors.Add(kafkaCode(byName(err)))
 	}
+	p.counter.Answered(p.Took(), p.errors)
 	p.conn.out.Fill(p.ticket, p.reply, p.more)
 	p.recycle()
 }
@@ -186,6 +193,7 @@ func (p *produce) encode(view broker.View, reach metadata.Reach) {
 
 func (p *produce) encodeWrite(e *encoder, w *broker.Write, hints *leaderHints) {
 	code := txnWriteCode(dataCode(byName(w.Err), p.version >= produceStorageError))
+	p.errors.Add(code)
 	offset, appendTime, logStart := w.Offset, w.AppendTime, w.LogStart
 	if w.Err != nil {
 		offset, appendTime, logStart = record.NoOffset, record.NoTimestamp, record.NoOffset

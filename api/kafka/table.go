@@ -5,10 +5,12 @@ import (
 	"fmt"
 	"math"
 	"net"
+	"reflect"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/sluicemq/sluice/api/kafka/frame"
+	"github.com/sluicemq/sluice/internal/metrics"
 )
 
 // requestTable lists all that the door serves. ApiVersions and docs/kafka.md are made from it.
@@ -84,6 +86,7 @@ type kind struct {
 	maxSize        int
 	pipelined      bool // it does not wait for the requests before it
 	note           string
+	counter        *metrics.RequestCounter
 	// serve answers a request, or takes a ticket to answer it later. An error closes the connection.
 	serve func(*conn, request) error
 }
@@ -103,6 +106,7 @@ func decoded[Body any, Request interface {
 	kmsg.Request
 }, Response kmsg.Response](oldest, newest int16, handle func(*conn, Request) Response) *kind {
 	key := kmsg.Key(Request(new(Body)).Key())
+	find := findErrors(reflect.TypeFor[Response]())
 	return raw(key, oldest, newest, maxDecodedRequest, func(c *conn, r request) error {
 		if r.version > newest {
 			return c.refuseAPIVersions(r)
@@ -110,12 +114,17 @@ func decoded[Body any, Request interface {
 		if err := r.frame.Charge(c.ctx, decodingCost*len(r.body)); err != nil {
 			return err
 		}
-		req := Request(new(Body))
+		began, req := metrics.Now(), Request(new(Body))
 		req.SetVersion(r.version)
 		if req.ReadFrom(r.body) != nil {
 			return errMalformed
 		}
-		return c.reply(r, handle(c, req))
+		resp, found := handle(c, req), new(metrics.Errors)
+		if find != nil {
+			find(reflect.ValueOf(resp), found)
+		}
+		r.counter.Answered(metrics.Now().Sub(began), *found)
+		return c.reply(r, resp)
 	})
 }
 
@@ -172,12 +181,13 @@ type request struct {
 	header
 	clientID, body []byte
 	frame          *frame.Frame
+	counter        *metrics.RequestCounter
 }
 
 func (k *kind) open(f *frame.Frame) (request, error) {
 	d := newDecoder(f.Data, false)
 	d.Int16() // key
-	r := request{header: header{version: d.Int16(), correlation: d.Int32()}, frame: f}
+	r := request{header: header{version: d.Int16(), correlation: d.Int32()}, frame: f, counter: k.counter}
 	if r.version > k.newest {
 		return r, nil // the rest of a header from the future may have any form
 	}

@@ -20,11 +20,17 @@ type Host struct {
 
 // Listen returns a listener that closes, as they come, the connections for which there is no room. It belongs
 // beneath TLS, so that those cost no handshake.
-func (c *Clients) Listen(socket *net.TCPListener) net.Listener { return listener{socket, c} }
+func (c *Clients) Listen(socket *net.TCPListener, census *Census) net.Listener {
+	return listener{socket, c, census}
+}
+
+// Census counts the connections of the listeners that share it.
+type Census struct{ Open, Refused atomic.Int64 }
 
 type listener struct {
 	*net.TCPListener
 	clients *Clients
+	census  *Census
 }
 
 func (l listener) Accept() (net.Conn, error) {
@@ -37,8 +43,13 @@ func (l listener) Accept() (net.Conn, error) {
 		address := remote.AddrPort().Addr().Unmap()
 		host, err := l.clients.enter(address)
 		if err == nil {
-			return &conn{TCPConn: socket, host: host, leave: sync.OnceFunc(func() { l.clients.leave(address) })}, nil
+			l.census.Open.Add(1)
+			return &conn{TCPConn: socket, host: host, leave: sync.OnceFunc(func() {
+				l.census.Open.Add(-1)
+				l.clients.leave(address)
+			})}, nil
 		}
+		l.census.Refused.Add(1)
 		l.clients.Warnings.Warn("refused a connection", "client", remote.String(), "listener", l.Addr().String(), "reason", err)
 		_ = socket.Close()
 	}

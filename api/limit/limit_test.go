@@ -43,7 +43,7 @@ func TestListenersShareTheLimitAndACloseFreesOnePlace(t *testing.T) {
 		defer socket.Close()
 		addresses = append(addresses, socket.Addr().String())
 		go func() {
-			for l := c.Listen(socket); ; {
+			for l := c.Listen(socket, new(Census)); ; {
 				conn, err := l.Accept()
 				if err != nil {
 					return

@@ -87,6 +87,10 @@ var nodeSettings = []Setting{
 		Name: "http.pprof.enable", Defaults: both("false"),
 		Doc: "Serve Go's profiles under /debug/pprof/. With ACLs they need Alter on the cluster.",
 	}.boolean(func(n *Node, v bool) { n.Profiling = v }),
+	Setting{
+		Name: "metrics.partitions.enable", Defaults: brokers("false"),
+		Doc: "Add the series by partition to /metrics. There are several for each partition, and more for each group that reads it.",
+	}.boolean(func(n *Node, v bool) { n.PartitionMetrics = v }),
 
 	Setting{
 		Name: "broker.rack", Defaults: brokers(""),

@@ -33,12 +33,13 @@ func (p *process) runBroker(ctx context.Context, doors *doors) (err error) {
 	defer simple.Close()
 	p.awaitOwnName(ctx)
 	clients := p.ports.clients
-	grpcDoor := grpcapi.New(b, grpcapi.Config{Clients: clients, TLS: p.settings.TLS.On(), Logger: p.logger, Gateway: simple})
+	grpcDoor := grpcapi.New(b, grpcapi.Config{Clients: clients, TLS: p.settings.TLS.On(), Logger: p.logger, Gateway: simple, Metrics: p.metrics})
 	kafkaDoor := kafkaapi.New(b, kafkaapi.Config{
 		Logger:          p.logger,
 		MaxRequestBytes: p.settings.MaxRequestBytes,
 		MaxFetchBytes:   p.settings.MaxFetchBytes,
 		Clients:         clients,
+		Metrics:         p.metrics,
 	})
 	doors.open(config.GRPC, grpcDoor.Serve)
 	doors.run(config.Peer, grpcDoor.ServeForwarded)
@@ -114,7 +115,7 @@ func (p *process) brokerConfig() broker.Config {
 		ProducerExpiration:     s.ProducerExpiration,
 		CompactionKeyBytes:     s.CompactionKeyBytes,
 	}
-	c.Support = s.Support
+	c.Support, c.Metrics = s.Support, p.metrics
 	c.Policy, c.Audit = s.Policy, p.audit
 	c.Authentication = s.Authentication()
 	for _, setting := range config.Settings() {

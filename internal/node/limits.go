@@ -48,8 +48,12 @@ func probeLimits(logger *slog.Logger) *limit.Clients {
 // limited bounds the connections of a TCP listener.
 func (p *ports) limited(name config.Listener, socket net.Listener) net.Listener {
 	tcp, _ := socket.(*net.TCPListener)
-	if name == config.HTTP {
-		return p.probes.Listen(tcp)
+	door := doorOf(name)
+	if p.census[door] == nil {
+		p.census[door] = new(limit.Census)
 	}
-	return p.clients.Listen(tcp)
+	if name == config.HTTP {
+		return p.probes.Listen(tcp, p.census[door])
+	}
+	return p.clients.Listen(tcp, p.census[door])
 }

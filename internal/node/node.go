@@ -18,6 +18,8 @@ import (
 	"github.com/sluicemq/sluice/internal/datadir"
 	"github.com/sluicemq/sluice/internal/faults"
 	"github.com/sluicemq/sluice/internal/id"
+	"github.com/sluicemq/sluice/internal/metrics"
+	"github.com/sluicemq/sluice/internal/metrics/exporter"
 	"github.com/sluicemq/sluice/internal/vfs"
 	"github.com/sluicemq/sluice/membership"
 )
@@ -39,6 +41,7 @@ type process struct {
 	gossip   *membership.Gossip
 	web      *httpapi.Server
 	health   health
+	metrics  *metrics.Registry
 }
 
 // Run runs a node until ctx ends, and then returns nil once it has shut down cleanly. Messages go to output.
@@ -100,9 +103,11 @@ func (p *process) run(ctx context.Context) (err error) {
 		return err
 	}
 	defer stopAudit()
+	p.metrics = metrics.NewRegistry(settings.PartitionMetrics)
+	p.metrics.Register(p.reportProcess(ctx))
 	p.web = httpapi.New(httpapi.Config{
 		Joined: func() error { return p.health.serving(ctx) }, Ready: func() error { return p.health.ready(ctx) },
-		Profiling: settings.Profiling, Logger: p.logger,
+		Metrics: exporter.Handler(p.metrics, p.logger), Profiling: settings.Profiling, Logger: p.logger,
 	})
 	defer p.web.Close()
 	if !settings.Authenticates() && !settings.Policy.Enabled { // so that a long recovery can be profiled
