@@ -114,7 +114,7 @@ linters:
           list-mode: lax
           files: ["**/auth/**", "!$test"]
           deny: *module
-          allow: [*acl, *errcode, *id, *credential, *vfs, github.com/sluicemq/sluice/metadata$, &auth github.com/sluicemq/sluice/auth]
+          allow: [*record, *acl, *errcode, *id, *credential, *vfs, github.com/sluicemq/sluice/metadata$, &auth github.com/sluicemq/sluice/auth]
         broker:
           list-mode: lax
           files: ["**/broker/**", "!**/cmd/**", "!$test"]

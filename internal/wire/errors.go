@@ -61,6 +61,11 @@ var statusCodes = map[errcode.Code]codes.Code{
 	errcode.SASLAuthenticationFailed: codes.Unauthenticated,
 	errcode.UnsupportedSASLMechanism: codes.Unauthenticated,
 
+	errcode.TopicAuthorizationFailed:           codes.PermissionDenied,
+	errcode.GroupAuthorizationFailed:           codes.PermissionDenied,
+	errcode.ClusterAuthorizationFailed:         codes.PermissionDenied,
+	errcode.TransactionalIDAuthorizationFailed: codes.PermissionDenied,
+
 	errcode.UnknownTopicOrPartition: codes.NotFound,
 	errcode.UnknownTopicID:          codes.NotFound,
 	errcode.GroupIDNotFound:         codes.NotFound,
