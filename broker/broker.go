@@ -45,6 +45,8 @@ type Broker struct {
 	link         *link.Link
 	inbox        inbox
 	tasks        diskTasks
+	stats        stats
+	history      history
 
 	authenticator *auth.Authenticator
 	ledger        quota.Ledger
@@ -91,6 +93,7 @@ func Open(config Config) (*Broker, error) {
 	b.groups = b.newGroups()
 	b.openTransactions()
 	b.link = b.newLink()
+	b.openStats()
 	config.Metrics.Register(b.reportTraffic)
 	return b, nil
 }

@@ -213,9 +213,8 @@ func (g Groups) List(ctx context.Context) (GroupList, error) {
 			return GroupList{}, err
 		}
 	}
-	if view := g.b.viewOf(ctx); !view.allows(auth.Describe, auth.Cluster()) {
-		list.Groups = slices.DeleteFunc(list.Groups, func(s group.Summary) bool { return !view.allows(auth.Describe, auth.Group(s.Name)) })
-	}
+	view := g.b.viewOf(ctx)
+	list.Groups = slices.DeleteFunc(list.Groups, func(s group.Summary) bool { return !view.listsGroup(s.Name) })
 	slices.SortFunc(list.Groups, func(a, b group.Summary) int { return cmp.Compare(a.Name, b.Name) })
 	return list, nil
 }

@@ -37,11 +37,15 @@ func (b *Broker) Run(ctx context.Context) error {
 	loops.Go(func() { b.tickReplicas(running) })
 	loops.Go(func() { b.drive(running, b.groups) })
 	loops.Go(func() { b.runTransactions(running) })
+	loops.Go(func() { b.runStats(running) })
 	loops.Go(func() { b.expireLogs(running) })
 	loops.Go(func() { b.compactLogs(running) })
 	loops.Go(func() { every(running, quota.SweepInterval, func() { b.ledger.Sweep(time.Now()) }) })
 	loops.Go(func() {
-		every(running, replication.UpkeepInterval, func() { b.replicas.Upkeep(time.Now, b.stopping.Load) })
+		every(running, replication.UpkeepInterval, func() {
+			b.replicas.Upkeep(time.Now, b.stopping.Load)
+			b.noteFreeSpace()
+		})
 	})
 
 	var err error

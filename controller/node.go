@@ -95,6 +95,15 @@ func (n *Node) Failed() <-chan error { return n.member.Failed() }
 // Image returns the metadata that this node has applied, which may be behind the active controller's.
 func (n *Node) Image() *metadata.Image { return n.member.Image() }
 
+// RaftStatus returns what this node knows of Raft.
+func (n *Node) RaftStatus() quorum.RaftStatus { return n.member.RaftStatus() }
+
+// Active reports whether this is the active controller.
+func (n *Node) Active() bool {
+	t, _ := n.currentTerm()
+	return t != nil
+}
+
 // Close hands the lead to another controller if this one has it, and stops.
 func (n *Node) Close() error { return n.close() }
 

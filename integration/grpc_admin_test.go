@@ -136,6 +136,6 @@ func TestGRPCHealthAndReflection(t *testing.T) {
 	grpcWantEqual(t, services, "grpc.health.v1.Health", "grpc.reflection.v1.ServerReflection", "grpc.reflection.v1alpha.ServerReflection",
 		"sluice.v1.ACLService", "sluice.v1.AdminService", "sluice.v1.BalanceService", "sluice.v1.ClusterService",
 		"sluice.v1.GatewayService", "sluice.v1.GroupService", "sluice.v1.LogService", "sluice.v1.LoginService",
-		"sluice.v1.QuorumService", "sluice.v1.QuotaService", "sluice.v1.ReassignmentService", "sluice.v1.TransactionService",
+		"sluice.v1.QuorumService", "sluice.v1.QuotaService", "sluice.v1.ReassignmentService", "sluice.v1.StatsService", "sluice.v1.TransactionService",
 		"sluice.v1.UserService")
 }

@@ -34,6 +34,8 @@ type follower struct {
 	refused id.BrokerEpoch
 	// excused is the time before which no lag counts against the follower.
 	excused time.Time
+	// left is when it was last in the ISR, or when the leader first knew of it.
+	left time.Time
 }
 
 // Proposal returns the ISR change in flight, or nil. It is to be repeated until it is no longer returned.
@@ -91,7 +93,7 @@ func (l *Leader[W]) adopt(now time.Time, state State) {
 			continue
 		}
 		// A member of the ISR holds all that is committed, so that is what it has until it says more.
-		f := follower{node: node, stored: l.watermark, excused: now}
+		f := follower{node: node, stored: l.watermark, excused: now, left: now}
 		if known := l.follower(node); known != nil {
 			f = *known
 		}
@@ -99,6 +101,9 @@ func (l *Leader[W]) adopt(now time.Time, state State) {
 		// One that is behind must fetch again to return. One that has caught up meanwhile has no more to say.
 		if f.inISR && !inISR && f.stored < l.end {
 			f.candidate = id.NoBrokerEpoch
+		}
+		if f.inISR {
+			f.left = now
 		}
 		f.inISR, f.refused = inISR, id.NoBrokerEpoch
 		followers = append(followers, f)

@@ -105,6 +105,7 @@ func New(b *broker.Broker, config Config) *Server {
 	sluicev1.RegisterGroupServiceServer(s.grpc, &groupService{Server: s, groups: b.Groups()})
 	sluicev1.RegisterTransactionServiceServer(s.grpc, &transactionService{broker: b})
 	sluicev1.RegisterReassignmentServiceServer(s.grpc, &reassignmentService{broker: b})
+	sluicev1.RegisterStatsServiceServer(s.grpc, &statsService{broker: b})
 	sluicev1.RegisterQuorumServiceServer(s.grpc, &quorumService{broker: b})
 	if config.Gateway != nil {
 		sluicev1.RegisterGatewayServiceServer(s.grpc, config.Gateway)

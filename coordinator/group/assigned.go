@@ -184,6 +184,7 @@ func (g *group) settle(step *coordinator.Step) {
 			g.publish(step, m)
 		}
 	}
+	g.noteState(step)
 }
 
 // reconcile takes a member's next step towards its target.

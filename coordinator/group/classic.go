@@ -53,6 +53,7 @@ func (m *classicMember) turnAway(step *coordinator.Step, reason error) {
 // enter stores a new phase, and gives the members their time for it.
 func (g *group) enter(step *coordinator.Step, p phase) {
 	g.classic.phase = p
+	g.noteState(step)
 	g.timePhase(step)
 	g.save(step)
 }

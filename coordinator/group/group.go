@@ -35,6 +35,10 @@ type group struct {
 	emptied time.Time
 	offsets map[id.TopicPartition]*position
 
+	// state is the last that was noted, for operators. It is not stored.
+	state      State
+	stateSince time.Time
+
 	// Only the one of the group's kind has members.
 	classic  classicGroup
 	assigned assignedGroup
@@ -84,7 +88,7 @@ func (g *group) wakeBy(at time.Time) { g.machine.timers.NoLaterThan(g.name, at) 
 
 // noteEmptied starts the time for which a group without members is kept.
 func (g *group) noteEmptied(step *coordinator.Step) {
-	g.emptied = step.Now
+	g.emptied, g.state = step.Now, Empty
 	g.wakeBy(step.Now.Add(g.lingers()))
 }
 

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/sluicemq/sluice/coordinator"
 	"github.com/sluicemq/sluice/errcode"
 	"github.com/sluicemq/sluice/internal/id"
 	"github.com/sluicemq/sluice/metadata"
@@ -79,4 +80,14 @@ func (t *transaction) describe() Description {
 		d.Producer, d.Partitions = t.marker, t.completion.Remaining()
 	}
 	return d
+}
+
+// Unfinished counts the transactions that have begun and not yet ended, and returns when the oldest began.
+func (m *Machine) Unfinished() (count int, oldest time.Time) {
+	for _, t := range m.ids {
+		if !t.started.IsZero() {
+			count, oldest = count+1, coordinator.Earlier(oldest, t.started)
+		}
+	}
+	return count, oldest
 }

@@ -102,6 +102,24 @@ func (s *Store) load(now time.Time) (changed bool, err error) {
 	return true, nil
 }
 
+// Expiry is when the first certificate in each file ends. Truststore is zero if there is no such file.
+type Expiry struct{ Keystore, Truststore time.Time }
+
+// Expiry describes what new connections get.
+func (s *Store) Expiry() Expiry {
+	m := s.current.Load()
+	return Expiry{firstEnd(m.chain), firstEnd(m.authorities)}
+}
+
+func firstEnd(certificates []*x509.Certificate) (end time.Time) {
+	for _, c := range certificates {
+		if end.IsZero() || c.NotAfter.Before(end) {
+			end = c.NotAfter
+		}
+	}
+	return end
+}
+
 // remind warns of the certificates and authorities that have ended or soon will.
 func (s *Store) remind(now time.Time) {
 	if now.Sub(s.reminded) < reminderInterval {

@@ -25,8 +25,12 @@ type faultyFS struct {
 }
 
 func (f faultyFS) Usage(path string) (total, free int64, err error) {
-	if total, free, err = f.FS.Usage(path); f.hooks.current.Load().Disk.Full {
+	total, free, err = f.FS.Usage(path)
+	switch disk := f.hooks.current.Load().Disk; {
+	case disk.Full:
 		free = 0
+	case disk.UsedPercent > 0:
+		free = total / 100 * int64(100-min(disk.UsedPercent, 100))
 	}
 	return total, free, err
 }

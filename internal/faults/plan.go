@@ -41,6 +41,8 @@ type Flow struct {
 type Disk struct {
 	// Full refuses whatever needs room, with ENOSPC. A refused write leaves half of its bytes behind.
 	Full bool `json:"full,omitempty"`
+	// UsedPercent, if it is not 0, makes the disk say that so much of it is taken. It refuses nothing.
+	UsedPercent int `json:"usedPercent,omitempty"`
 	// Slow is added to each read, write and sync.
 	Slow time.Duration `json:"slow,omitempty"`
 	// Stalled blocks every operation until it is healed.

@@ -28,6 +28,7 @@ func (p *process) runController(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	p.metrics.Register(controllerGauges(c))
 	access := p.controllerAccess(c)
 	p.web.SetAccess(access)
 	reviews := time.Tick(reviewInterval)

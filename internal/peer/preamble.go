@@ -28,6 +28,8 @@ const (
 	Transactions Protocol = 5
 	// Forward is gRPC from a broker to a broker, for one of its clients.
 	Forward Protocol = 6
+	// Lag is questions from a group's coordinator to the leaders of its partitions.
+	Lag Protocol = 7
 )
 
 func (p Protocol) String() string {
@@ -46,6 +48,8 @@ func (p Protocol) String() string {
 		return "transactions"
 	case Forward:
 		return "forward"
+	case Lag:
+		return "lag"
 	default:
 		return fmt.Sprintf("protocol %d", uint8(p))
 	}

@@ -36,6 +36,7 @@ type Conn struct {
 	ACLs         sluicev1.ACLServiceClient
 	Users        sluicev1.UserServiceClient
 	Quotas       sluicev1.QuotaServiceClient
+	Stats        sluicev1.StatsServiceClient
 
 	Reassignments sluicev1.ReassignmentServiceClient
 
@@ -90,6 +91,7 @@ func (c *Cluster) connect(address string, conn *Conn) (*Conn, error) {
 		conn.ACLs = sluicev1.NewACLServiceClient(channel)
 		conn.Users = sluicev1.NewUserServiceClient(channel)
 		conn.Quotas = sluicev1.NewQuotaServiceClient(channel)
+		conn.Stats = sluicev1.NewStatsServiceClient(channel)
 		conn.Reassignments = sluicev1.NewReassignmentServiceClient(channel)
 		conn.Quorum = sluicev1.NewQuorumServiceClient(channel)
 		conn.users.Add(1)
