@@ -33,6 +33,7 @@ import (
 	"google.golang.org/protobuf/reflect/protoregistry"
 	"google.golang.org/protobuf/types/dynamicpb"
 
+	"github.com/sluicemq/sluice/api/console"
 	httpapi "github.com/sluicemq/sluice/api/http"
 	"github.com/sluicemq/sluice/errcode"
 	"github.com/sluicemq/sluice/internal/id"
@@ -242,23 +243,30 @@ func httpRoutes() (patterns []string) {
 	for _, route := range httpapi.Routes() {
 		patterns = append(patterns, route.Pattern)
 	}
-	return patterns
+	return append(patterns, console.Routes()...)
 }
 
-func (v *visitor) askHTTP(t *testing.T, route string) doorAnswer {
-	method, path, found := strings.Cut(route, " ")
+func (v *visitor) askHTTP(t *testing.T, r accessRule, s subjects) doorAnswer {
+	method, path, found := strings.Cut(strings.TrimSuffix(r.method, "{$}"), " ")
 	if !found {
-		method, path = http.MethodGet, route
+		method, path = http.MethodGet, r.method
 	}
 	// A profile would take 30 s by default.
-	request, err := http.NewRequestWithContext(testContext(t), method, "https://"+v.c.node(1).HTTP+path+"?seconds=1", nil)
+	request, err := http.NewRequestWithContext(testContext(t), method, "https://"+v.c.node(1).HTTP+path+"?"+string(s.expand("seconds=1&"+r.json)), nil)
 	must(t, err)
 	response, err := v.http.Do(request)
 	must(t, err)
 	defer response.Body.Close()
 	a := doorAnswer{shutOut: response.StatusCode == http.StatusUnauthorized, text: response.Status}
-	if response.StatusCode == http.StatusForbidden {
-		a.codes = []errcode.Code{errcode.ClusterAuthorizationFailed}
+	if response.StatusCode == http.StatusForbidden || response.Header.Get("Content-Type") == "application/json" {
+		body, err := io.ReadAll(response.Body)
+		must(t, err)
+		a.text += " " + string(body)
+	}
+	for _, code := range refusalCodes {
+		if response.StatusCode == http.StatusForbidden && strings.Contains(a.text, code.String()) {
+			a.codes = append(a.codes, code)
+		}
 	}
 	return a
 }

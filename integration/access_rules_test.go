@@ -32,7 +32,7 @@ type accessRule struct {
 	needs needs
 	// public is served without authentication, and a listing is emptied instead of refused.
 	public, listing bool
-	// json is the gRPC request, or what differs in a Kafka request from [fillKafka]'s. See [subjects.expand].
+	// json is the gRPC request, the HTTP query, or what differs in a Kafka request from [fillKafka]'s. See [subjects.expand].
 	json string
 	// since is the first version of a Kafka request that has this form.
 	since int16
@@ -87,6 +87,8 @@ var grpcRules = []accessRule{
 	{method: "ClusterService/AlterCluster", needs: needs{onCluster(acl.AlterConfigs)}, json: `{"dryRun": true}`},
 	{method: "ClusterService/ClusterVersion", needs: needs{onCluster(acl.Describe)}},
 	{method: "ClusterService/UpgradeCluster", needs: needs{onCluster(acl.Alter)}, json: `{"dryRun": true}`},
+	{method: "StatsService/BrokerStats", needs: needs{onCluster(acl.Describe)}, note: "Topics that the caller may not describe are left out."},
+	{method: "StatsService/ListGroupLag", needs: needs{onGroup(acl.Describe)}, listing: true, note: "Describe on the cluster lists all. Topics that the caller may not describe are left out."},
 	{method: "QuorumService/DescribeQuorum", needs: needs{onCluster(acl.Describe)}},
 	{method: "QuorumService/AddController", needs: needs{onCluster(acl.Alter)}, json: `{"id": 101, "dryRun": true}`},
 	{method: "QuorumService/RemoveController", needs: needs{onCluster(acl.Alter)}, json: `{"id": 101, "dryRun": true}`},
@@ -181,6 +183,18 @@ var httpRules = []accessRule{
 	{method: "GET /joinedz", public: true},
 	{method: "GET /readyz", public: true},
 	{method: "GET /metrics", needs: needs{onCluster(acl.Describe)}, note: "It names every topic and group."},
+	{method: "GET /{$}", public: true, note: "It leads to the console."},
+	{method: "GET /console/", note: "The [console](#the-console)'s pages, which hold no data."},
+	{method: "GET /console/api/cluster", note: "The controllers need Describe on the cluster."},
+	{method: "GET /console/api/map", needs: needs{onTopic(acl.Describe)}, listing: true},
+	{method: "GET /console/api/traffic", needs: needs{onCluster(acl.Describe)}, note: "It counts only the topics that the caller may describe."},
+	{method: "GET /console/api/topics", needs: needs{onTopic(acl.Describe)}, listing: true},
+	{method: "GET /console/api/topic", needs: needs{onTopic(acl.Describe)}, json: "name=$TOPIC", note: "The settings need DescribeConfigs."},
+	{method: "GET /console/api/groups", needs: needs{onGroup(acl.Describe)}, listing: true},
+	{method: "GET /console/api/group", needs: needs{onGroup(acl.Describe)}, json: "name=$GROUP"},
+	{method: "GET /console/api/events", needs: needs{onCluster(acl.Describe)}},
+	{method: "GET /console/api/records", needs: needs{onTopic(acl.Read)}, json: "topic=$TOPIC"},
+	{method: "GET /console/api/search", needs: needs{onTopic(acl.Read)}, json: "topic=$TOPIC&key=k"},
 	{method: "/debug/pprof/", needs: needs{onCluster(acl.Alter)}, note: "Served only with `http.pprof.enable`."},
 	{method: "/debug/pprof/profile", needs: needs{onCluster(acl.Alter)}},
 	{method: "/debug/pprof/symbol", needs: needs{onCluster(acl.Alter)}},

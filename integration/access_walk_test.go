@@ -167,7 +167,7 @@ func (w *walk) kafkaProbes() (probes []probe) {
 
 func (w *walk) httpProbes() (probes []probe) {
 	for _, r := range w.match(httpRoutes(), httpRules) {
-		probes = append(probes, probe{accessRule: r, name: r.method, ask: func(v *visitor, _ subjects) doorAnswer { return v.askHTTP(w.t, r.method) }})
+		probes = append(probes, probe{accessRule: r, name: r.method, ask: func(v *visitor, s subjects) doorAnswer { return v.askHTTP(w.t, r, s) }})
 	}
 	return probes
 }

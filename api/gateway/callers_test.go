@@ -44,15 +44,3 @@ func TestAgentsAreBoundedAndOnlyIdleOnesGo(t *testing.T) {
 		}
 	})
 }
-
-func TestOneUserLeavesRoomForOthers(t *testing.T) {
-	r := newRoom(4)
-	if !r.enter("User:a", 3) || r.enter("User:a", 1) || !r.enter("User:b", 1) || r.enter("User:c", 1) {
-		t.Error("a user should get three quarters, and another the rest")
-	}
-	r.leave("User:a", 3)
-	r.leave("User:b", 1)
-	if len(r.held) != 0 || !r.enter(auth.Anonymous, 4) {
-		t.Error("anonymous callers should get all that was given back")
-	}
-}

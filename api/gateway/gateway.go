@@ -13,7 +13,9 @@ import (
 	"net"
 	"sync"
 
+	"github.com/sluicemq/sluice/api/limit"
 	"github.com/sluicemq/sluice/auth"
+	"github.com/sluicemq/sluice/client"
 	"github.com/sluicemq/sluice/errcode"
 	sluicev1 "github.com/sluicemq/sluice/proto/sluice/v1"
 )
@@ -41,7 +43,7 @@ type Gateway struct {
 	config Config
 	agents agents
 	// publishing counts the bytes of the Publish and NewPublisher calls in progress, and reading the Read and Subscribe calls.
-	publishing, reading *room
+	publishing, reading *limit.Room
 
 	stop    context.CancelFunc
 	sweeper sync.WaitGroup
@@ -49,7 +51,7 @@ type Gateway struct {
 
 // New returns a gateway, which must be closed. It connects when it is first used.
 func New(config Config) *Gateway {
-	g := &Gateway{config: config, publishing: newRoom(maxPublishingBytes), reading: newRoom(maxReads)}
+	g := &Gateway{config: config, publishing: limit.NewRoom(maxPublishingBytes), reading: limit.NewRoom(maxReads)}
 	g.agents = agents{open: g.openAgent, byClaim: map[auth.Claim]*agent{}}
 	ctx, stop := context.WithCancel(context.Background())
 	g.stop = stop
@@ -64,21 +66,35 @@ func (g *Gateway) Close() {
 }
 
 // begin takes room for a call, and returns the agent of its caller. Without room the error is full.
-func (g *Gateway) begin(ctx context.Context, r *room, weight int64, full error) (_ *agent, end func(), _ error) {
+func (g *Gateway) begin(ctx context.Context, r *limit.Room, weight int64, full error) (_ *agent, end func(), _ error) {
 	caller := auth.CallerOf(ctx)
+	if !r.Enter(caller.Principal, weight) {
+		return nil, nil, full
+	}
+	a, err := g.agentOf(caller)
+	if err != nil {
+		r.Leave(caller.Principal, weight)
+		return nil, nil, err
+	}
+	return a, func() { g.agents.release(a); r.Leave(caller.Principal, weight) }, nil
+}
+
+// agentOf returns the agent of a caller, which must be released.
+func (g *Gateway) agentOf(caller *auth.Caller) (*agent, error) {
 	var claim auth.Claim
 	if g.config.Forwards() {
 		claim = caller.Claim()
 	}
-	if !r.enter(caller.Principal, weight) {
-		return nil, nil, full
-	}
-	a, err := g.agents.take(claim)
+	return g.agents.take(claim)
+}
+
+// Lend returns the client that acts for the context's caller, until giveBack is called. The borrower bounds its own calls.
+func (g *Gateway) Lend(ctx context.Context) (_ *client.Client, giveBack func(), _ error) {
+	a, err := g.agentOf(auth.CallerOf(ctx))
 	if err != nil {
-		r.leave(caller.Principal, weight)
 		return nil, nil, err
 	}
-	return a, func() { g.agents.release(a); r.leave(caller.Principal, weight) }, nil
+	return a.client, func() { g.agents.release(a) }, nil
 }
 
 // unsent returns an error of the SDK that came before anything was written, with a code that says so.

@@ -22,16 +22,16 @@ type Access struct {
 // SetAccess opens the routes that are not public. Until then they answer 503.
 func (s *Server) SetAccess(a Access) { s.access.Store(&a) }
 
-// admit returns the caller of a request, if it may do op to the cluster.
-func (a *Access) admit(r *http.Request, op auth.Operation) (*auth.Caller, error) {
+// admit returns the caller of a request, if it may use the route.
+func (a *Access) admit(r *http.Request, route Route) (*auth.Caller, error) {
 	if !a.decides() {
 		return nil, errcode.New(errcode.BrokerNotAvailable, "the node does not know the cluster's users and ACLs yet; try again")
 	}
 	caller, err := a.Authenticator.HTTP(r)
-	if err != nil {
-		return nil, err
+	if err != nil || route.filters {
+		return caller, err
 	}
-	return caller, a.Guard.Check(caller, op, auth.Cluster())
+	return caller, a.Guard.Check(caller, route.Needs, auth.Cluster())
 }
 
 func (a *Access) decides() bool {
@@ -55,7 +55,10 @@ func (s *Server) serve(route Route) http.HandlerFunc {
 		ctx, cancel := context.WithTimeout(r.Context(), timeout)
 		defer cancel()
 		if !route.Public {
-			caller, err := s.access.Load().admit(r, route.Needs)
+			caller, err := s.access.Load().admit(r, route)
+			if err == nil && caller.Principal == auth.Anonymous {
+				err = s.hosts.check(r.Host)
+			}
 			if err != nil {
 				refuse(w, err)
 				return
@@ -71,10 +74,12 @@ func (s *Server) serve(route Route) http.HandlerFunc {
 func refuse(w http.ResponseWriter, err error) {
 	status := http.StatusServiceUnavailable
 	switch errcode.Of(err) {
-	case errcode.SASLAuthenticationFailed, errcode.UnsupportedSASLMechanism:
+	case errcode.UnsupportedSASLMechanism: // with a challenge, a browser would ask again instead of showing why no password will do
+		status = http.StatusUnauthorized
+	case errcode.SASLAuthenticationFailed:
 		status = http.StatusUnauthorized
 		w.Header().Set("WWW-Authenticate", `Basic realm="Sluice", charset="UTF-8"`)
-	case errcode.ClusterAuthorizationFailed:
+	case errcode.ClusterAuthorizationFailed, errcode.InvalidRequest:
 		status = http.StatusForbidden
 	default:
 	}

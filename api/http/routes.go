@@ -20,6 +20,8 @@ type Route struct {
 	// authentication and the right to do Needs to the cluster, and finds its caller with [auth.CallerOf].
 	Public bool
 	Needs  auth.Operation
+	// filters takes the place of Needs for a handler that shows each caller what it may see.
+	filters bool
 
 	// handler is nil on a node that does not serve the route.
 	handler http.HandlerFunc
@@ -37,11 +39,19 @@ func routes(c Config) []Route {
 		}
 		return handler
 	}
+	console := func(handler http.Handler) http.HandlerFunc {
+		if c.Console == nil {
+			return nil
+		}
+		return handler.ServeHTTP
+	}
 	return []Route{
 		{Pattern: "GET /livez", Public: true, handler: check(func() error { return nil })},
 		{Pattern: "GET /joinedz", Public: true, handler: check(c.Joined)},
 		{Pattern: "GET /readyz", Public: true, handler: check(c.Ready)},
 		{Pattern: "GET /metrics", Needs: auth.Describe, handler: c.Metrics},
+		{Pattern: "GET /{$}", Public: true, handler: console(http.RedirectHandler("console/", http.StatusFound))},
+		{Pattern: "GET /console/", filters: true, handler: console(c.Console)},
 		// A profile slows the node and shows its insides, which is more than Describe should allow.
 		{Pattern: "/debug/pprof/", Needs: auth.Alter, handler: profile(pprof.Index), timeout: profileTimeout},
 		{Pattern: "/debug/pprof/profile", Needs: auth.Alter, handler: profile(pprof.Profile), timeout: profileTimeout},

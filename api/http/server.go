@@ -28,6 +28,10 @@ type Config struct {
 	Joined, Ready func() error
 	// Metrics serves /metrics.
 	Metrics http.HandlerFunc
+	// Console serves /console/, and is nil on a node without one.
+	Console http.Handler
+	// Hosts are the names by which a node without authentication may be asked.
+	Hosts Hosts
 	// Profiling adds /debug/pprof/.
 	Profiling bool
 	Logger    *slog.Logger
@@ -36,11 +40,16 @@ type Config struct {
 // Server answers HTTP requests.
 type Server struct {
 	http   http.Server
+	hosts  Hosts
 	access atomic.Pointer[Access]
 }
 
 // New returns a server that is not listening yet.
-func New(config Config) *Server { return newServer(routes(config), config.Logger) }
+func New(config Config) *Server {
+	s := newServer(routes(config), config.Logger)
+	s.hosts = config.Hosts
+	return s
+}
 
 func newServer(table []Route, logger *slog.Logger) *Server {
 	s, mux := new(Server), http.NewServeMux()

@@ -26,7 +26,7 @@ func TestAnswers(t *testing.T) {
 		{Config{Ready: serving}, "/debug/pprof/goroutine?debug=1", http.StatusNotFound, "404"},
 		{Config{Ready: serving, Profiling: true}, "/debug/pprof/goroutine?debug=1", http.StatusOK, "goroutine profile"},
 	} {
-		c.config.Logger = slog.New(slog.DiscardHandler)
+		c.config.Logger, c.config.Hosts = slog.New(slog.DiscardHandler), Hosts{"example.com"}
 		answer := httptest.NewRecorder()
 		s := New(c.config)
 		s.SetAccess(Access{Guard: auth.NewGuard(auth.Policy{}, nil, nil)})

@@ -120,8 +120,9 @@ func runDev(cmd *cobra.Command, options devcluster.Options, out output) error {
 	if out == outputJSON {
 		_ = printJSON(cmd, struct {
 			Nodes    []devcluster.Node `json:"nodes"`
+			Console  string            `json:"console,omitempty"`
 			Security *devAccess        `json:"security,omitempty"`
-		}{cluster.Nodes(), access})
+		}{cluster.Nodes(), cluster.ConsoleURL(), access})
 	} else {
 		printDevBanner(cmd.ErrOrStderr(), cluster, access, options.Dir)
 	}
@@ -139,6 +140,12 @@ func printDevBanner(w io.Writer, cluster *devcluster.Cluster, access *devAccess,
 	_ = table.Print(w)
 	if access != nil {
 		access.print(w)
+	}
+	if url := cluster.ConsoleURL(); url != "" {
+		fmt.Fprintf(w, "\nWatch it at %s\n", url)
+		if access != nil {
+			fmt.Fprintln(w, "The browser warns until it trusts the authority, and then asks for the administrator's password.")
+		}
 	}
 
 	fmt.Fprint(w, "\nTry, in another terminal:\n")

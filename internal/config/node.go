@@ -31,6 +31,8 @@ type Node struct {
 	LogLevel   slog.Level
 	LogFormat  string
 	Profiling  bool
+	Console    bool
+	HTTPHosts  []string
 	// PartitionMetrics adds the series by partition.
 	PartitionMetrics bool
 	// TLS is of every listener but the peers'.

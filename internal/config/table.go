@@ -88,6 +88,15 @@ var nodeSettings = []Setting{
 		Doc: "Serve Go's profiles under /debug/pprof/. With ACLs they need Alter on the cluster.",
 	}.boolean(func(n *Node, v bool) { n.Profiling = v }),
 	Setting{
+		Name: Console, Defaults: brokers("true"),
+		Doc: "Serve the read-only web console under /console/. It shows each caller what that caller may see, records included.",
+	}.boolean(func(n *Node, v bool) { n.Console = v }),
+	Setting{
+		Name: "http.allowed.hosts", Defaults: both(""),
+		Doc: "Further names by which a node without authentication may be asked for its console, metrics and profiles. " +
+			"IP addresses, localhost and the node's own names need not be listed.",
+	}.checked("host names separated by commas, such as sluice.example.com,*.corp.example; or * for all", setHTTPHosts),
+	Setting{
 		Name: "metrics.partitions.enable", Defaults: brokers("false"),
 		Doc: "Add the series by partition to /metrics. There are several for each partition, and more for each group that reads it.",
 	}.boolean(func(n *Node, v bool) { n.PartitionMetrics = v }),

@@ -31,6 +31,7 @@ func (p *process) runBroker(ctx context.Context, doors *doors) (err error) {
 	p.web.SetAccess(httpapi.Access{Authenticator: b.Authenticator(), Guard: b.Guard(), Known: b.Ready()})
 	simple := p.newGateway(b)
 	defer simple.Close()
+	p.console.open(b, simple)
 	p.awaitOwnName(ctx)
 	clients := p.ports.clients
 	grpcDoor := grpcapi.New(b, grpcapi.Config{Clients: clients, TLS: p.settings.TLS.On(), Logger: p.logger, Gateway: simple, Metrics: p.metrics})

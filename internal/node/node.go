@@ -40,6 +40,7 @@ type process struct {
 	dir      *datadir.Dir
 	gossip   *membership.Gossip
 	web      *httpapi.Server
+	console  lateConsole
 	health   health
 	metrics  *metrics.Registry
 }
@@ -105,8 +106,10 @@ func (p *process) run(ctx context.Context) (err error) {
 	defer stopAudit()
 	p.metrics = metrics.NewRegistry(settings.PartitionMetrics)
 	p.metrics.Register(p.reportProcess(ctx))
+	p.registerGauges()
 	p.web = httpapi.New(httpapi.Config{
 		Joined: func() error { return p.health.serving(ctx) }, Ready: func() error { return p.health.ready(ctx) },
+		Console: p.consoleHandler(), Hosts: p.ownHosts(),
 		Metrics: exporter.Handler(p.metrics, p.logger), Profiling: settings.Profiling, Logger: p.logger,
 	})
 	defer p.web.Close()

@@ -1,4 +1,4 @@
-package gateway
+package limit
 
 import (
 	"sync"
@@ -6,9 +6,9 @@ import (
 	"github.com/sluicemq/sluice/auth"
 )
 
-// room bounds the weight of the calls in progress. One principal may have three quarters of it, which leaves some to the
+// Room bounds the weight of the calls in progress. One principal may have three quarters of it, which leaves some to the
 // others. Anonymous callers cannot be told apart, and share all of it.
-type room struct {
+type Room struct {
 	size int64
 
 	mu   sync.Mutex
@@ -16,10 +16,11 @@ type room struct {
 	held map[auth.Principal]int64
 }
 
-func newRoom(size int64) *room { return &room{size: size, held: map[auth.Principal]int64{}} }
+// NewRoom returns an empty room.
+func NewRoom(size int64) *Room { return &Room{size: size, held: map[auth.Principal]int64{}} }
 
-// enter reports whether there was room. If so, the call must leave.
-func (r *room) enter(p auth.Principal, weight int64) bool {
+// Enter reports whether there was room. If so, the call must leave.
+func (r *Room) Enter(p auth.Principal, weight int64) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.used+weight > r.size || p != auth.Anonymous && r.held[p]+weight > r.size/4*3 {
@@ -30,7 +31,8 @@ func (r *room) enter(p auth.Principal, weight int64) bool {
 	return true
 }
 
-func (r *room) leave(p auth.Principal, weight int64) {
+// Leave gives back what Enter took.
+func (r *Room) Leave(p auth.Principal, weight int64) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.used -= weight
