@@ -58,7 +58,7 @@ func (r *ProduceRequest) generated() *sluicev1.ProduceRequest {
 }
 
 func (r *FetchResponse) generated() *sluicev1.FetchResponse {
-	m := new(sluicev1.FetchResponse)
+	m := &sluicev1.FetchResponse{ThrottleTimeMs: r.ThrottleMs}
 	for _, x := range r.Results {
 		var aborted []*sluicev1.AbortedTransaction
 		for _, a := range x.Aborted {
@@ -145,7 +145,7 @@ func TestOtherMessagesMeetStockCodec(t *testing.T) {
 func TestCarriersKnowEveryField(t *testing.T) {
 	for m, want := range map[proto.Message]int{
 		new(sluicev1.ProduceRequest): produceTransactionalID, new(sluicev1.ProduceBatch): batchBytes,
-		new(sluicev1.FetchResponse): fetchResults, new(sluicev1.FetchResult): resultAborted, new(sluicev1.AbortedTransaction): abortedFirst,
+		new(sluicev1.FetchResponse): fetchThrottle, new(sluicev1.FetchResult): resultAborted, new(sluicev1.AbortedTransaction): abortedFirst,
 	} {
 		if d := m.ProtoReflect().Descriptor(); d.Fields().Len() != want {
 			t.Errorf("%s has %d fields, and the codec knows %d", d.FullName(), d.Fields().Len(), want)
