@@ -3,6 +3,7 @@ import { query } from "./address.js";
 
 const defaultTimeoutMs = 45_000; // longer than the broker holds a long poll
 const retryMs = 1000;
+const triesWhileBusy = 5;
 
 // Problem is a refusal by the broker or, without a code, the lack of any answer.
 export class Problem extends Error {
@@ -18,8 +19,12 @@ export async function get(route, parameters, signal, timeoutMs = defaultTimeoutM
   try {
     // Relative URLs would inherit a user and password from the page's address, which fetch refuses.
     const url = new URL(`api/${route}${query(parameters)}`, location.origin + location.pathname);
-    response = await fetch(url, { signal: AbortSignal.any([signal, AbortSignal.timeout(timeoutMs)]) });
-    text = await response.text();
+    for (let tries = 1; ; tries++) {
+      response = await fetch(url, { signal: AbortSignal.any([signal, AbortSignal.timeout(timeoutMs)]) });
+      text = await response.text();
+      if (response.status !== 429 || tries === triesWhileBusy) break;
+      await pause(retryMs, signal);
+    }
   } catch {
     throw new Problem("", "The broker does not answer.");
   }

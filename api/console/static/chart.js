@@ -3,6 +3,7 @@ import { h, svg } from "./dom.js";
 import { duration, none } from "./format.js";
 
 const size = 1000; // of the drawing, which is stretched to fit
+const briefMs = 5000; // a longer sample, as when the tab was hidden, is drawn as a level stretch
 
 // ceiling is a round number that is at least n, in a unit whose multiples are powers of base.
 function ceiling(n, base) {
@@ -16,7 +17,8 @@ export function chart({ title, format, base }, samples) {
   const spanMs = [60_000, 120_000, 300_000].find(span => end - (samples[0]?.to ?? 0) <= span) ?? 600_000;
   const top = ceiling(Math.max(0, ...samples.flatMap(sample => [sample.in, sample.out])), base);
   const x = time => Math.round(size * (1 - (end - time) / spanMs)), y = rate => Math.round(size * (1 - rate / top));
-  const points = way => samples.map(s => `${x(s.from)},${y(s[way])} ${x(s.to)},${y(s[way])}`).join(" ");
+  const times = (sample, i) => i === 0 || sample.to - sample.from > briefMs ? [sample.from, sample.to] : [sample.to];
+  const points = way => samples.flatMap((sample, i) => times(sample, i).map(time => `${x(time)},${y(sample[way])}`)).join(" ");
   const now = way => h(`span.series.${way}`, `${way} `, h("strong", last ? format(last[way]) : none));
   return h("figure.chart",
     h("figcaption", h("span", title), now("in"), now("out")),

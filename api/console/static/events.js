@@ -1,7 +1,7 @@
 // Recent elections and changes of ISRs.
 import { h } from "./dom.js";
 import { clock, time } from "./format.js";
-import { badge, empty, filters, heading, link, live, pager, panel, quiet, search, select, table } from "./widgets.js";
+import { badge, clusterRight, empty, filters, heading, link, live, pager, panel, quiet, search, select, table } from "./widgets.js";
 
 const everyMs = 2000;
 
@@ -19,9 +19,11 @@ const eventTable = (events, brief) => table([
 
 const remembered = "A broker remembers only what it has seen since it started.";
 
+const refused = clusterRight("Elections are not shown.");
+
 export const electionsPanel = (topic, signal) => panel("Recent elections", link("events", { topic }, "All changes"),
   live({ route: "events", parameters: { topic, kind: "election", limit: 6 }, everyMs, signal },
-    ({ events }) => events.length ? eventTable(events, true) : empty("No leader has changed.", remembered)));
+    ({ events }) => events.length ? eventTable(events, true) : empty("No leader has changed.", remembered), refused));
 
 export const eventsPage = {
   title: () => "Elections",
@@ -33,5 +35,5 @@ export const eventsPage = {
       : topic || kind ? empty("No change matches.", link("events", {}, "Clear the filters"))
         : empty("No leader or ISR has changed.", `${remembered} To see an election in a development cluster:`, "sluice dev kill 2"),
     pager(answer),
-  ])),
+  ], refused)),
 };

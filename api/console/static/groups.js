@@ -13,21 +13,20 @@ const atLeast = (partial, lag) => partial ? h("span", { title: "Some partitions 
 const totalLag = group => atLeast(group.lanes.some(lane => lane.partial), group.lag);
 const greatestLag = lanes => lanes.reduce((most, lane) => Math.max(most, lane.lag), 0);
 
-function laneBars({ lanes }) {
-  const most = greatestLag(lanes);
+function laneBars({ lanes }, most) {
   return h("div.lanes",
     lanes.slice(0, mostLanesInList).map(lane => [
-      h("span", topicLink(lane.topic), lane.lane && quiet(` ${lane.lane}`)), meter(lane.lag / most), h("span.number", atLeast(lane.partial, lane.lag))]),
+      h("span", topicLink(lane.topic), lane.lane && quiet(` · ${lane.lane}`)), meter(lane.lag / most), h("span.number", atLeast(lane.partial, lane.lag))]),
     lanes.length > mostLanesInList && quiet("and more"));
 }
 
-const groupTable = groups => table([
+const groupTable = (groups, most = greatestLag(groups.flatMap(group => group.lanes))) => table([
   ["Group", groupLink, "name"],
   ["State", stateBadge],
   ["Members", g => number(g.members), "number"],
   ["Lag", totalLag, "number"],
   ["Oldest unread", age, "number"],
-  ["Lag by topic and lane", laneBars],
+  ["Lag by topic and lane", g => laneBars(g, most)],
 ], groups);
 
 const groupList = (parameters, signal, nothing, more) => live({ route: "groups", parameters, everyMs, signal }, answer => [

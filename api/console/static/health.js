@@ -11,17 +11,20 @@ export const healths = {
   "healthy": { rank: 3, tone: "good", label: "healthy" },
 };
 
+// The class gives it the shape that the map has for that health.
+const marked = (health, text) => badge(`${healths[health].tone}.${health}`, text);
+
 export const healthBadge = ({ health, movingTo }) => [
-  badge(healths[health].tone, healths[health].label),
+  marked(health, healths[health].label),
   movingTo && badge("note", `moving to ${movingTo.join(", ")}`),
 ];
 
-export const troubles = counts => Object.values(healths)
-  .filter(({ counted }) => counts[counted] > 0)
-  .map(({ tone, label, counted }) => ({ tone, text: `${number(counts[counted])} ${label}` }));
+export const troubleBadges = counts => Object.entries(healths)
+  .filter(([, { counted }]) => counts[counted] > 0)
+  .map(([health, { label, counted }]) => marked(health, `${number(counts[counted])} ${label}`));
 
 export function countBadges(counts) {
-  const found = troubles(counts).map(({ tone, text }) => badge(tone, text));
+  const found = troubleBadges(counts);
   return [found.length ? found : badge("good", "healthy"), counts.moving > 0 && badge("note", `${number(counts.moving)} moving`)];
 }
 
@@ -32,8 +35,8 @@ const roleNames = { leader: "leader", follower: "in sync", behind: "out of sync"
 export const chip = (role, broker) => h(`span.chip.${role}`, { title: roleNames[role] }, broker, h("span.spoken", ` ${roleNames[role]}`));
 export const replicaChips = placement => h("span.chips", placement.replicas.map(broker => chip(roleOf(broker, placement), broker)));
 
-export function brokerBadge({ state, alive, leaving }) {
-  if (state === "fenced") return badge("bad", alive ? "fenced" : "down");
+export function brokerBadge({ state, leaving }) {
+  if (state === "fenced") return badge("bad", "down");
   if (state === "draining") return badge("note", "stopping");
   return leaving ? badge("note", "leaving") : badge("good", "up");
 }

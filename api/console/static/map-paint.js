@@ -11,7 +11,7 @@ function pen(canvas, width, height) {
   const g = canvas.getContext("2d"), style = getComputedStyle(document.documentElement);
   g.scale(devicePixelRatio, devicePixelRatio);
   g.textBaseline = "middle";
-  const names = ["ink", "quiet", "panel", "line", "accent", "calm", "good", "warn", "bad", "good-wash", "warn-wash", "bad-wash", "sans"];
+  const names = ["ink", "quiet", "panel", "accent", "calm", "good", "warn", "bad", "good-wash", "warn-wash", "bad-wash", "sans"];
   return { g, theme: Object.fromEntries(names.map(name => [name, style.getPropertyValue(`--${name}`)])) };
 }
 
@@ -60,16 +60,22 @@ function tile({ g, theme }, cell) {
   box(g, cell, theme[`${tone}-wash`], well ? null : theme[tone], placement.health === "offline" ? 2 : 1);
   if (!well) mark({ g, theme }, placement.health, x + width - 13, y + 6);
   g.font = `10.5px ${theme.sans}`;
-  const label = [cell.partition, placement.movingTo ? "→" : cell.lane].join(" ").trim();
-  write(g, shorten(g, label, width - (well ? 8 : 19)) || cell.partition, x + 5, y + 11, theme.quiet);
+  const number = String(cell.partition);
+  let caption = placement.movingTo ? `${number} →` : `${number} ${cell.lane ?? ""}`;
+  while (caption.length > number.length && g.measureText(caption).width > width - (well ? 8 : 20)) caption = caption.slice(0, -1);
+  write(g, caption, x + 5, y + 11, theme.quiet);
   g.font = `600 11px ${theme.sans}`;
   const size = chipWidth(placement);
   placement.replicas.forEach((broker, i) => {
     const chip = { x: x + 5 + i * (size + 2), y: y + 19, width: size, height: 16 }, role = roleOf(broker, placement);
     if (role === "leader") box(g, chip, theme.accent, theme.accent);
     if (role === "follower") box(g, chip, theme.panel, theme.calm);
+    if (role === "behind") {
+      g.setLineDash([2, 2]);
+      box(g, chip, null, theme.bad);
+      g.setLineDash([]);
+    }
     write(g, broker, chip.x + size / 2, chip.y + 8.5, { leader: theme.panel, follower: theme.ink, behind: theme.bad }[role], "center");
-    if (role === "behind") lines(g, theme.bad, 1.2, [chip.x + 1, chip.y + 14, chip.x + size - 1, chip.y + 2]);
   });
 }
 

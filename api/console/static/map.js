@@ -1,7 +1,7 @@
 // The live map of partitions, and the page that is given over to it.
 import { poll } from "./api.js";
 import { h, show } from "./dom.js";
-import { count } from "./format.js";
+import { count, number } from "./format.js";
 import { chip, countBadges, healths } from "./health.js";
 import { MapView } from "./map-view.js";
 import { nodeCards } from "./nodes.js";
@@ -22,21 +22,24 @@ function nothing({ match, broker, trouble }) {
   return trouble ? empty("No partition is in trouble.", link("partitions", {}, "Show them all")) : noTopics();
 }
 
-// mapPanel follows the partitions that the parameters choose. more shows that the page has further ones.
+// mapPanel follows the partitions that the parameters choose. more(answer) says what to show if there are too many.
 export function mapPanel({ match, broker, trouble, internal, skip, as }, signal, more) {
   const view = new MapView(signal), summary = h("div.summary"), above = h("div", loading()), below = h("div");
   view.element.hidden = true;
   poll({ route: "map", parameters: { match, broker, trouble, internal, skip }, follow: true, everyMs: 200, signal }, answer => {
     const { counts, total, topics } = answer, detailed = as ? as === "tiles" : total <= mostTiles;
     noteMap(answer);
+    const left = counts.partitions - total, filtered = match || broker || trouble;
     show(summary, counts.partitions > 0 && [
-      quiet(total === counts.partitions ? count(total, "partition") : `${count(total, "partition")} shown`), countBadges(counts)]);
+      quiet(filtered ? `${number(total)} of ${number(counts.partitions)}` : [count(total, "partition"), left > 0 && ` + ${number(left)} internal`]),
+      countBadges(counts),
+    ]);
     show(above, total === 0 && nothing({ match, broker, trouble }));
     show(below, total > 0 && legend(detailed), more(answer));
     view.element.hidden = topics.length === 0;
     view.update(answer, detailed);
   }, error => error.code === "" || show(above, problem(error)));
-  return panel("Partitions", summary, above, view.element, below);
+  return panel("Partition map", summary, above, view.element, below);
 }
 
 export const partitionsPage = {
@@ -44,7 +47,7 @@ export const partitionsPage = {
   head: () => heading("Partitions", filters(
     search("match", "Filter by topic"),
     input("broker", { type: "number", min: 0, placeholder: "On broker", "aria-label": "On broker" }),
-    select("as", "Show as", [["", "Fit"], ["tiles", "Tiles"], ["dots", "Dots"]]),
+    select("as", "Show as", [["", "Tiles or dots"], ["tiles", "Tiles"], ["dots", "Dots"]]),
     checkbox("trouble", "Only trouble"), checkbox("internal", "Internal topics"))),
   body: (parameters, signal) => [nodeCards(signal), h("div.tall", mapPanel(parameters, signal, pager))],
 };

@@ -5,7 +5,7 @@ import { h, show } from "./dom.js";
 import { bytes, count, duration, none, number } from "./format.js";
 import { brokerBadge, controllerBadge } from "./health.js";
 import { onStatus } from "./status.js";
-import { badge, heading, link, loading, meter, panel, problem, quiet, table } from "./widgets.js";
+import { badge, clusterRight, heading, link, loading, meter, panel, quiet, table } from "./widgets.js";
 
 const mostCards = 12;
 
@@ -14,7 +14,7 @@ const isFenced = broker => broker.state === "fenced";
 function brokerCard(broker) {
   return h(`a.card${isFenced(broker) ? ".failed" : ""}`, { href: address("partitions", { broker: broker.id }), "data-broker": broker.id },
     h("div", h("strong", `Broker ${broker.id}`), brokerBadge(broker)),
-    quiet(`leads ${number(broker.leaders)} of ${count(broker.replicas, "replica")}`, broker.rack && ` · ${broker.rack}`));
+    quiet(`leads ${number(broker.leaders)} · holds ${count(broker.replicas, "replica")}`, broker.rack && ` · ${broker.rack}`));
 }
 
 const controllersCard = controllers => h("a.card.wide", { href: address("nodes") },
@@ -41,7 +41,7 @@ function brokerTable(brokers, reports) {
   const reported = cell => ({ id }) => reports.has(id) ? cell(reports.get(id)) : quiet(none);
   return table([
     ["Broker", b => link("partitions", { broker: b.id }, `Broker ${b.id}`), "nowrap"],
-    ["State", brokerBadge],
+    ["State", b => [brokerBadge(b), isFenced(b) && b.alive && quiet("fenced, but still in gossip")]],
     brokers.some(b => b.rack) && ["Rack", b => b.rack],
     ["Up for", reported(r => duration(r.time - r.started)), "number"],
     ["Leads", b => number(b.leaders), "number"],
@@ -68,7 +68,7 @@ export const nodesPage = {
       if (!status) return;
       const { cluster } = status;
       show(brokers, brokerTable(status.brokers, reports));
-      if (cluster) show(controllers, cluster.error && problem(cluster.error), cluster.controllers.length > 0 && controllerTable(cluster.controllers));
+      if (cluster) show(controllers, cluster.error && clusterRight("Controllers are not shown.")(cluster.error), cluster.controllers.length > 0 && controllerTable(cluster.controllers));
     }
     onStatus(signal, latest => { status = latest; render(); });
     poll({ route: "traffic", everyMs: 3000, signal }, answer => {

@@ -2,7 +2,7 @@
 import { poll } from "./api.js";
 import { h, show } from "./dom.js";
 import { clock, count } from "./format.js";
-import { troubles } from "./health.js";
+import { troubleBadges } from "./health.js";
 import { badge, link } from "./widgets.js";
 
 // A broker that is frozen or cut off counts as lost after this long.
@@ -56,17 +56,17 @@ function render() {
   changes.dispatchEvent(new Event("change"));
 }
 
-const lacksController = () => cluster?.error && !cluster.error.code.includes("AUTHORIZATION");
+const lacksController = () => cluster?.error && cluster.error.code !== "CLUSTER_AUTHORIZATION_FAILED";
 
 function verdict() {
   const down = summary.brokers.filter(broker => broker.state === "fenced").length;
   const controllersDown = cluster?.controllers.filter(controller => !controller.alive).length;
-  const [worst] = troubles(summary.counts);
+  const [worst] = troubleBadges(summary.counts);
   const found = [
     down > 0 && link("nodes", {}, badge("bad", `${count(down, "broker")} down`)),
     lacksController() ? link("nodes", {}, badge("bad", "no controller"))
       : controllersDown > 0 && link("nodes", {}, badge("warn", `${count(controllersDown, "controller")} down`)),
-    worst && link("partitions", { trouble: true }, badge(worst.tone, worst.text)),
+    worst && link("partitions", { trouble: true }, worst),
   ].filter(Boolean);
   return found.length ? found : badge("good", "All in sync");
 }

@@ -2,7 +2,7 @@
 import { poll } from "./api.js";
 import { h, show } from "./dom.js";
 import { electionsPanel } from "./events.js";
-import { none, number, offset } from "./format.js";
+import { bytes, duration, none, number, offset } from "./format.js";
 import { readersPanel } from "./groups.js";
 import { countBadges, healthBadge, replicaChips } from "./health.js";
 import { trafficPanel } from "./traffic.js";
@@ -36,17 +36,26 @@ const partitionTable = ({ name, lanes, readable, partitions }) => table([
   ["Partition", p => readable ? link("records", { topic: name, partition: p.partition }, `${name}/${p.partition}`) : `${name}/${p.partition}`, "name"],
   lanes.length > 0 && ["Lane", p => p.lane],
   ["Replicas", replicaChips],
-  ["State", p => [healthBadge(p), p.error && p.leader >= 0 && h("span.quiet", { title: p.error.message }, p.error.code)]],
+  ["State", healthBadge],
   ["Epoch", p => p.leaderEpoch, "number"],
   ["First offset", p => offset(p.start), "number"],
-  ["End offset", p => offset(p.end), "number"],
+  ["End offset", p => p.error ? h("span.quiet", { title: p.error.message }, "not known") : offset(p.end), "number"],
 ], partitions);
+
+// reading puts a number of milliseconds or bytes into units.
+function reading(name, value) {
+  const n = Number(value);
+  if (!(n >= 1000)) return "";
+  if (n > Number.MAX_SAFE_INTEGER) return "no limit";
+  return name.endsWith(".ms") ? duration(n) : name.endsWith(".bytes") ? bytes(n) : "";
+}
 
 // Those that somebody has set come first.
 const settingList = settings => h("div.settings", settings
   .toSorted((a, b) => (a.source === "default") - (b.source === "default"))
   .map(({ name, value, source, doc }) => h(`details${source === "default" ? "" : ".set"}`,
-    h("summary", h("span", name), h("span.value", source !== "default" && quiet(`${source} `), value || none)), h("p", doc))));
+    h("summary", h("span", name), h("span.value", { title: value }, reading(name, value) || value || none)),
+    h("p", h("code", value || "empty"), source === "default" ? " is the default. " : ` is set on the ${source}. `, doc))));
 
 export const topicPage = {
   tab: "topics",
@@ -57,7 +66,7 @@ export const topicPage = {
     const summary = h("div", loading()), partitions = h("div"), settings = h("div");
     const rest = h("div.columns", { hidden: true },
       h("div.stack", panel("Partitions", null, partitions), readersPanel(name, signal), electionsPanel(name, signal)),
-      h("div.stack", trafficPanel(name, signal), panel("Settings", null, settings)));
+      h("div.stack", trafficPanel(name, signal), panel("Settings", quiet("bold if not the default"), settings)));
     poll({ route: "topic", parameters: { name, skip, limit: 25 }, everyMs, signal }, topic => {
       rest.hidden = false;
       show(summary, facts(["State", countBadges(topic.counts)], ["Partitions", number(topic.total)], ["Replicas", topic.replicas],

@@ -2,7 +2,7 @@
 import { chart } from "./chart.js";
 import { h } from "./dom.js";
 import { bytes, short } from "./format.js";
-import { empty, live, panel, problem, quiet } from "./widgets.js";
+import { clusterRight, live, panel, quiet } from "./widgets.js";
 
 const keptMs = 600_000;
 const counters = ["bytesIn", "bytesOut", "recordsIn", "recordsOut"];
@@ -33,9 +33,6 @@ function remember(topic, reports) {
   return samples;
 }
 
-const refused = error => error.code?.includes("AUTHORIZATION")
-  ? empty("Throughput is not shown.", "It needs the right to describe the cluster.") : problem(error);
-
 export function trafficPanel(topic, signal) {
   return panel("Throughput", quiet("of clients, per second"), live({ route: "traffic", parameters: { topic }, everyMs: 2000, signal }, ({ brokers }) => {
     const samples = remember(topic, brokers), silent = brokers.filter(report => report.error).map(report => report.id);
@@ -44,5 +41,5 @@ export function trafficPanel(topic, signal) {
       h("div.charts", chart({ title: "Records", format: short, base: 1000 }, of("records")), chart({ title: "Bytes", format: bytes, base: 1024 }, of("bytes"))),
       silent.length > 0 && h("p.note", `No report from broker ${silent.join(", ")}.`),
     ];
-  }, refused));
+  }, clusterRight("Throughput is not shown.")));
 }

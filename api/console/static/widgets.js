@@ -16,6 +16,9 @@ export const panel = (title, aside, ...content) => h("section.panel", title && h
 export const empty = (what, advice, command) => h("div.empty", h("strong", what), h("p", advice), command && h("code", command));
 export const problem = ({ code, message }) =>
   h("p.problem", code && !message.startsWith(code) && h("strong", `${code}: `), message);
+// clusterRight explains a refusal of what only those who may describe the cluster can see.
+export const clusterRight = what => error =>
+  error.code === "CLUSTER_AUTHORIZATION_FAILED" ? empty(what, "You need the right to describe the cluster.") : problem(error);
 export const facts = (...pairs) =>
   h("dl.facts", pairs.filter(Boolean).map(([name, ...value]) => h("div", h("dt", name), h("dd", value))));
 export const meter = (share, tone = "good") =>
