@@ -52,6 +52,9 @@ spec:
       app.kubernetes.io/component: broker
   template:
     metadata:
+      annotations:
+        prometheus.io/scrape: "true"
+        prometheus.io/port: "7081"
       labels:
         app.kubernetes.io/name: sluice
         app.kubernetes.io/component: broker

@@ -50,6 +50,9 @@ spec:
       app.kubernetes.io/component: controller
   template:
     metadata:
+      annotations:
+        prometheus.io/scrape: "true"
+        prometheus.io/port: "7181"
       labels:
         app.kubernetes.io/name: sluice
         app.kubernetes.io/component: controller

@@ -1,4 +1,5 @@
-# Only the cluster's own nodes reach the peer ports. The ports for clients and HTTP are open to all.
+# Only the cluster's own nodes reach the peer ports. The ports for clients and HTTP are open to all, so a
+# Prometheus in any namespace can scrape.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:

@@ -46,6 +46,7 @@ patches:
       - op: add
         path: /spec/template/spec/containers/0/args/-
         value: --set=super.users=User:admin
+      - {op: add, path: /spec/template/metadata/annotations/prometheus.io~1scheme, value: https}
       # The kubelet does not check the certificate, so an expired one gets no pod killed.
       - {op: add, path: /spec/template/spec/containers/0/startupProbe/httpGet/scheme, value: HTTPS}
       - {op: add, path: /spec/template/spec/containers/0/livenessProbe/httpGet/scheme, value: HTTPS}
