@@ -164,6 +164,12 @@ linters:
           files: ["!**/internal/metrics/exporter/**", "!$test"]
           deny:
             - {pkg: github.com/prometheus/, desc: count with internal/metrics}
+        opentelemetry-in-otelsluice-only:
+          list-mode: lax
+          files: ["!**/client/otelsluice/**", "!$test"]
+          deny:
+            - {pkg: go.opentelemetry.io/, desc: the SDK offers hooks and interceptors instead}
+            - {pkg: github.com/sluicemq/sluice/client/otelsluice, desc: it would link OpenTelemetry into every user}
         kafka-clients-in-tests-only:
           list-mode: lax
           files: ["!$test"]

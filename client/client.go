@@ -19,9 +19,10 @@ import (
 
 // Client holds the connections to one cluster. A program needs only one, for any number of producers and consumers.
 type Client struct {
-	cluster *cluster.Cluster
-	id      string
-	logger  *slog.Logger
+	cluster  *cluster.Cluster
+	id       string
+	logger   *slog.Logger
+	observer *observer
 
 	mu    sync.Mutex
 	users map[user]struct{} // nil once closed
@@ -89,7 +90,9 @@ func New(options ...Option) (*Client, error) {
 			return new(net.Dialer).DialContext(ctx, "tcp", address)
 		}
 	}
-	return &Client{cluster: cluster.New(config), id: config.ClientID, logger: config.Logger, users: map[user]struct{}{}}, nil
+	observer := newObserver(options, config.Logger)
+	config.Observer = observer.ofConnections()
+	return &Client{cluster: cluster.New(config), id: config.ClientID, logger: config.Logger, observer: observer, users: map[user]struct{}{}}, nil
 }
 
 func checkClientConfig(config cluster.Config) error {
@@ -125,6 +128,7 @@ func (c *Client) Close() error {
 	}
 	closing.Wait()
 	c.cluster.Close()
+	c.observer.close()
 	return errors.Join(failures...)
 }
 

@@ -87,7 +87,7 @@ func (c *Client) NewConsumer(options ...ConsumerOption) (*Consumer, error) {
 	if err := config.resolve(); err != nil {
 		return nil, err
 	}
-	config.Logger = c.logger
+	config.Logger, config.Observer = c.logger, c.observer.ofFetcher(config.group)
 	consumer := &Consumer{
 		client: c, config: config, commitDue: make(chan struct{}, 1),
 		claims: map[TopicPartition]*claim{}, lives: map[string]TopicID{},

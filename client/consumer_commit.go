@@ -189,6 +189,7 @@ func (c *Consumer) storeStaged() error {
 
 	ctx, cancel := context.WithTimeout(tenure, commitPatience)
 	defer cancel()
+	began := time.Now()
 	fenced, err := c.save(ctx, offsets)
 	if err != nil && (tenure.Err() != nil || errors.Is(err, errcode.UnknownMemberID) || errors.Is(err, errcode.StaleMemberEpoch)) {
 		err = fmt.Errorf("the partitions are %w any more: %w", ErrNotAssigned, err)
@@ -209,6 +210,7 @@ func (c *Consumer) storeStaged() error {
 			c.stats.FailedCommits++
 		}
 	})
+	c.client.observer.committed(CommitEvent{Group: c.config.group, Partitions: len(claims), Duration: time.Since(began), Err: err})
 	c.observeCommit(offsets.Checkpoints, err)
 	return err
 }

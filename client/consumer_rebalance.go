@@ -133,6 +133,7 @@ func (c *Consumer) tenure() context.Context {
 
 func (c *Consumer) welcome(claims []*claim) {
 	err := notify(claims[0].ctx, c.config.onAssigned, claims)
+	c.client.observer.rebalanced(RebalanceEvent{Group: c.config.group, Assigned: partitionsOf(claims), Err: err})
 	c.update(func() {
 		if err == nil {
 			c.locate(claims)
@@ -153,6 +154,7 @@ func (c *Consumer) revoke(claims []*claim) {
 	if err != nil {
 		c.client.logger.Warn("Partitions were given up without their last commit", "group", c.config.group, "error", err)
 	}
+	c.client.observer.rebalanced(RebalanceEvent{Group: c.config.group, Revoked: partitionsOf(claims), Err: err})
 	c.update(func() {
 		c.stats.Revoked += int64(len(claims))
 		c.drop(claims, cmp.Or(err, c.lossOf(claims)))
@@ -177,6 +179,7 @@ func (c *Consumer) lose(m *group.Member) {
 			c.subscription, c.failure = nil, cause
 		}
 	})
+	c.client.observer.rebalanced(RebalanceEvent{Group: c.config.group, Lost: partitionsOf(claims), Err: cause})
 	c.client.logger.Warn("The consumer is out of its group", "group", c.config.group, "partitions", len(claims), "error", cause)
 	if err := notify(c.ctx, c.config.onLost, claims); err != nil {
 		c.client.logger.Warn("The callback for lost partitions failed", "group", c.config.group, "error", err)

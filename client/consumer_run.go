@@ -131,14 +131,13 @@ func (c *Consumer) process(ctx, taking context.Context, b Batch, handle Handler)
 	}
 }
 
-func (c *Consumer) attempt(ctx context.Context, m Message, handle Handler) (err error) {
+func (c *Consumer) attempt(ctx context.Context, m Message, handle Handler) error {
 	if err := c.intercept(ctx, &m); errors.Is(err, SkipRecord) {
 		return nil
 	} else if err != nil {
 		return err
 	}
-	defer rescue("the handler", &err)
-	return handle(ctx, m)
+	return c.handle(ctx, m, "the handler", handle)
 }
 
 // backOff waits before a retry, and reports whether to make it. A revocation does not wait for it.

@@ -20,6 +20,10 @@
 // gives a [*ProduceError], which says whether it may have been written. A partition that cannot be read gives
 // a [*ReadError]. A transaction that is not committed gives a [*TransactionError], which says what to do.
 //
+// # Monitoring
+//
+// [Hooks] feed an application's metrics, and package otelsluice carries its traces from producer to consumer.
+//
 // # Compatibility
 //
 // Structs gain fields over time, so write their literals with field names.

@@ -33,6 +33,8 @@ func checkLogin(config cluster.Config) error {
 	switch m := Mechanism(config.Mechanism); {
 	case m != SCRAMSHA256 && m != SCRAMSHA512 && m != Plain:
 		return errcode.New(errcode.InvalidConfig, "the mechanism %.40q is unknown: use %s, %s or %s", m, SCRAMSHA256, SCRAMSHA512, Plain)
+	case config.Password == nil && config.MustLogIn:
+		return errcode.New(errcode.InvalidConfig, "security.protocol asks for a login: set sasl.username and sasl.password, or sasl.jaas.config")
 	case config.Password == nil:
 		return nil
 	case config.User == "" || strings.ContainsRune(config.User, 0):

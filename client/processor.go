@@ -217,9 +217,8 @@ func (p *processing) fill(asking, working context.Context, t *Transaction, wante
 	return nil
 }
 
-func (p *processing) handle(ctx context.Context, t *Transaction, m Message) (err error) {
-	defer rescue("the processor's Handle", &err)
-	return p.Handle(ctx, t, m)
+func (p *processing) handle(ctx context.Context, t *Transaction, m Message) error {
+	return p.consumer.handle(ctx, m, "the processor's Handle", func(ctx context.Context, m Message) error { return p.Handle(ctx, t, m) })
 }
 
 // passing reports whether a transaction was aborted for a cause that the next one need not meet.

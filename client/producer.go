@@ -31,6 +31,7 @@ type outlet struct {
 	pipeline    *produce.Pipeline
 	partitioner Partitioner
 	beforeSend  []func(context.Context, Record) (Record, error)
+	onSend      []func(context.Context, Record) (Record, func(Receipt, error))
 	onResult    []func(Receipt, error)
 	onFailure   func(*ProduceError)
 	journal     *journal // nil if there is none
@@ -76,6 +77,9 @@ func (c *Client) newProducer(config producerConfig) (*Producer, error) {
 		if i.BeforeSend != nil {
 			p.beforeSend = append(p.beforeSend, i.BeforeSend)
 		}
+		if i.OnSend != nil {
+			p.onSend = append(p.onSend, i.OnSend)
+		}
 		if i.OnResult != nil {
 			p.onResult = append(p.onResult, i.OnResult)
 		}
@@ -86,7 +90,7 @@ func (c *Client) newProducer(config producerConfig) (*Producer, error) {
 			return nil, err
 		}
 	}
-	config.Logger, config.Report = c.logger, p.report
+	config.Logger, config.Observer, config.Report = c.logger, c.observer.ofProducer(), p.report
 	p.pipeline = produce.New(c.cluster, config.Config)
 	return p, nil
 }
@@ -142,6 +146,14 @@ func (p *Producer) submit(ctx context.Context, r *Record, to listener, urgent bo
 			return p.turnAway(r, to, err)
 		}
 	}
+	if len(p.onSend) > 0 {
+		return p.submitFollowed(ctx, r, to, urgent, at)
+	}
+	return p.enqueue(ctx, r, to, urgent, at)
+}
+
+// enqueue takes a record that has passed the interceptors into the pipeline.
+func (p *Producer) enqueue(ctx context.Context, r *Record, to listener, urgent bool, at *place) error {
 	if r.Time.IsZero() && !r.Untimed {
 		r.Time = time.Now()
 	}

@@ -95,6 +95,7 @@ func (c *Client) NewReader(options ...ReaderOption) (*Reader, error) {
 	if err := config.check(); err != nil {
 		return nil, err
 	}
+	config.Observer = c.observer.ofFetcher("")
 	r := &Reader{client: c, config: config, fetcher: fetch.New(c.cluster, config.Config)}
 	if err := c.adopt(r); err != nil {
 		return nil, err

@@ -169,6 +169,10 @@ func (p *Producer) fail(to listener, receipt Receipt, failure *ProduceError) {
 	if failure.MaybeWritten {
 		p.unknown.Add(1)
 	}
+	if f, ok := to.(*followed); ok {
+		f.end(receipt, failure)
+		to = f.next
+	}
 	switch done, isCallback := to.(callback); {
 	case to != nil && (!isCallback || done != nil):
 		to.resolve(receipt, failure)

@@ -41,7 +41,10 @@ func LoadSettings(path string) (Settings, error) {
 }
 
 func (s Settings) applyToClient(c *cluster.Config) error {
-	return s.apply(configs{c, new(defaultProducerConfig()), new(consumerConfig)})
+	if err := s.apply(configs{c, new(defaultProducerConfig()), new(consumerConfig)}); err != nil {
+		return err
+	}
+	return s.secure(c)
 }
 
 func (s Settings) applyToProducer(c *producerConfig) error {
@@ -53,9 +56,13 @@ func (s Settings) applyToConsumer(c *consumerConfig) error {
 }
 
 func (s Settings) apply(to configs) error {
-	all := slices.Concat(settings, consumerSettings)
+	all := slices.Concat(settings, consumerSettings, securitySettings)
 	for _, name := range slices.Sorted(maps.Keys(s)) {
 		i := slices.IndexFunc(all, func(known setting) bool { return known.name == name })
+		if i < 0 && s.mayBeSecret(name) {
+			return badSetting("a line names no setting, and is not shown because it may be part of a password or key: " +
+				`check the names, and end each line of a value that goes on with \`)
+		}
 		if i < 0 {
 			return unknownSetting(name, all)
 		}
@@ -72,6 +79,9 @@ func unknownSetting(name string, all []setting) error {
 	}
 	if strings.HasSuffix(name, ".serializer") || strings.HasSuffix(name, ".class") || strings.HasSuffix(name, ".classes") {
 		return errcode.New(errcode.InvalidConfig, "%q names Java code: remove it, and use the Go option or a TypedProducer", name)
+	}
+	if strings.HasPrefix(name, "ssl.") && strings.HasSuffix(name, ".password") {
+		return errcode.New(errcode.InvalidConfig, "%q is for an encrypted key or store: remove it, and use PEM that is not encrypted", name)
 	}
 	names := make([]string, len(all))
 	for i, s := range all {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/sluicemq/sluice/client/internal/produce"
 	"github.com/sluicemq/sluice/client/serde"
@@ -23,12 +24,14 @@ type Transaction struct {
 	cancel   context.CancelFunc
 	opened   chan struct{} // closed once it has its identity
 	done     chan struct{} // closed once it is finished
+	began    time.Time
 
 	// The producer's lock guards these.
 	identity   *sluicev1.ProducerIdentity
 	offsets    []GroupOffsets
 	next       *Transaction // the one that waits to be opened
 	ending     bool         // Commit or Abort has been called
+	endBegan   time.Time    // when it was
 	committing bool         // the commit may have been sent, and cannot be called off
 	finished   bool
 	result     *TransactionError // nil if it is committed

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/sluicemq/sluice/client/internal/cluster"
 	sluicev1 "github.com/sluicemq/sluice/proto/sluice/v1"
@@ -16,7 +17,7 @@ func (t *Transaction) end() {
 	if t.ending {
 		return
 	}
-	t.ending = true
+	t.ending, t.endBegan = true, time.Now()
 	t.records().Seal()
 	t.producer.endings.Go(func() {
 		<-t.opened
@@ -140,6 +141,7 @@ func (t *Transaction) finish(next *sluicev1.ProducerIdentity, result *Transactio
 		}
 		p.identity, p.stopped = nil, cmp.Or(p.stopped, result.Err)
 	}
+	p.outlet.client.observer.finished(t)
 	if t.next != nil {
 		t.next.open(t)
 	}

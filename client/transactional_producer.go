@@ -138,7 +138,7 @@ func (p *TransactionalProducer) begin(before *Transaction) (*Transaction, error)
 	}
 	t := &Transaction{
 		producer: p, sender: Producer{p.outlet, p.outlet.pipeline.Begin()},
-		opened: make(chan struct{}), done: make(chan struct{}),
+		opened: make(chan struct{}), done: make(chan struct{}), began: time.Now(),
 	}
 	t.ctx, t.cancel = context.WithCancel(p.ctx)
 	p.newest = t

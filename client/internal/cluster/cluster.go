@@ -41,10 +41,13 @@ type Config struct {
 	// ConnectTimeout bounds the search for a broker that answers.
 	ConnectTimeout time.Duration
 	Logger         *slog.Logger
+	Observer       Observer
 
 	// User logs in on every connection, by Mechanism. Password is nil if nobody does; as a function it cannot be printed.
 	User, Mechanism string
 	Password        func() string
+	// MustLogIn makes a configuration without a password invalid.
+	MustLogIn bool
 }
 
 // Cluster holds the view and the connections.

@@ -47,7 +47,8 @@ type Conn struct {
 	users   atomic.Int32          // the cluster's table counts as one
 	refusal atomic.Pointer[error] // why the last dial failed, if it did
 
-	distrust atomic.Pointer[string] // why a TLS handshake last failed
+	distrust atomic.Pointer[string]    // why a TLS handshake last failed
+	dialled  atomic.Pointer[time.Time] // when the latest dial began
 }
 
 // Connect returns the connection to a broker, which the caller must release. It does not wait.
@@ -71,7 +72,7 @@ func (c *Cluster) connect(address string, conn *Conn) (*Conn, error) {
 	}
 	if conn == nil || conn.channel.GetState() == connectivity.TransientFailure || conn.spent() {
 		conn = &Conn{address: address, cluster: c}
-		channel, err := grpc.NewClient("passthrough:///"+address, append(slices.Concat(wire.DialOptions(), conn.loginOptions()),
+		channel, err := grpc.NewClient("passthrough:///"+address, append(slices.Concat(wire.DialOptions(), conn.loginOptions(), conn.observerOptions()),
 			grpc.WithTransportCredentials(conn.transport()),
 			grpc.WithContextDialer(conn.dial),
 			grpc.WithUserAgent(c.config.ClientID),
@@ -105,8 +106,11 @@ func (c *Conn) dial(ctx context.Context, _ string) (net.Conn, error) {
 	if err := c.mayDial(); err != nil {
 		return nil, err
 	}
+	c.dialled.Store(new(time.Now()))
 	conn, err := c.cluster.config.Dial(ctx, c.address)
-	c.refusal.Store(&err)
+	if c.refusal.Store(&err); err != nil {
+		c.connected(err)
+	}
 	return conn, err
 }
 

@@ -41,6 +41,7 @@ type explainedTLS struct {
 func (e explainedTLS) ClientHandshake(ctx context.Context, authority string, raw net.Conn) (net.Conn, credentials.AuthInfo, error) {
 	secured, info, err := e.TransportCredentials.ClientHandshake(ctx, authority, raw)
 	if err != nil {
+		e.conn.connected(err)
 		return nil, nil, e.conn.noteHandshake(err)
 	}
 	return &unconfirmedConn{Conn: secured, conn: e.conn}, info, nil

@@ -169,7 +169,8 @@ func (c *cursor) note(now time.Time, trouble error) {
 // interrupted takes the error with which the broker's side of the cursor has ended.
 func (c *cursor) interrupted(now time.Time, err error) {
 	c.disconnect()
-	if err = c.fetcher.cluster.View().Explain(c.topic, err); !errcode.Of(err).Retriable() {
+	err = c.fetcher.cluster.View().Explain(c.topic, err)
+	if c.observe(nil, record.NoOffset, err); !errcode.Of(err).Retriable() {
 		c.failure = err
 		return
 	}
@@ -188,7 +189,7 @@ func (c *cursor) receive(d *delivery, now time.Time) {
 		c.waitForRoom()
 		return
 	}
-	empty := c.buffered == 0
+	empty, had := c.buffered == 0, len(c.batches)
 	sieve := newSieve(d.Aborted)
 	for _, b := range d.batches {
 		c.credit -= len(b)
@@ -211,6 +212,7 @@ func (c *cursor) receive(d *delivery, now time.Time) {
 	if c.fetcher.config.Isolation != sluicev1.Isolation_ISOLATION_READ_COMMITTED {
 		end = d.HighWatermark
 	}
+	c.observe(c.batches[had:], end, d.damage)
 	if c.behind = c.fetched.offset < end; c.buffered > 0 || !c.behind && end != record.NoOffset {
 		c.fetcher.dismiss(c.key)
 	}

@@ -40,6 +40,7 @@ type Config struct {
 	// Patience is how long a partition may be unreadable before it is stopped, or 0 for no limit.
 	Patience time.Duration
 	Logger   *slog.Logger
+	Observer Observer
 	// Policy chooses whose records are handed out next. The default is [Weighted].
 	Policy Policy
 	// Topics ranks topics by name.

@@ -134,6 +134,9 @@ func (l *link) receive(s *cluster.Stream) error {
 		if err := s.RecvMsg(&response); err != nil {
 			return err
 		}
+		if tell := l.fetcher.config.Observer.Throttled; tell != nil && response.ThrottleMs > 0 {
+			tell(l.address, time.Duration(response.ThrottleMs)*time.Millisecond)
+		}
 		deliveries := make([]delivery, len(response.Results))
 		for i := range deliveries {
 			deliveries[i] = check(&response.Results[i])

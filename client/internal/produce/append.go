@@ -39,12 +39,16 @@ func (p *Pipeline) Append(ctx context.Context, t *Topic, partition int32, e *Ent
 	return p.appendSlowly(ctx, t, partition, e, err)
 }
 
-func (p *Pipeline) appendSlowly(ctx context.Context, t *Topic, partition int32, e *Entry, err error) error {
+func (p *Pipeline) appendSlowly(ctx context.Context, t *Topic, partition int32, e *Entry, err error) (result error) {
 	outdated := errors.Is(err, errcode.UnknownTopicOrPartition) || errors.Is(err, errcode.MessageTooLarge)
 	if outdated { // perhaps: the topic may just have gained partitions, or a higher limit
 		if _, err := p.cluster.LookUp(ctx, t.layout.Load().Name, false); err != nil {
 			return err
 		}
+	}
+	if tell := p.config.Observer.Waited; tell != nil && errors.Is(err, ErrBufferFull) {
+		began := time.Now()
+		defer func() { tell(t.layout.Load().Name, partition, time.Since(began), result) }()
 	}
 	patience := time.NewTimer(p.config.MaxBlock)
 	defer patience.Stop()

@@ -46,6 +46,10 @@ type batch struct {
 	failures int      // tries that count against the limit of retries
 	doubt    error    // the first error that left its outcome unknown
 
+	plainSize int // of data, before compression
+	tries     int
+	firstSent time.Time
+
 	outcome Outcome
 }
 
@@ -67,6 +71,7 @@ func (b *batch) addWaiter(w Waiter) {
 
 func (b *batch) finish() {
 	b.data, b.stage = b.builder.Finish(), waiting
+	b.plainSize = len(b.data)
 	if len(b.data) > cap(b.owner.Bytes()) {
 		b.owner.Release()
 		b.owner = nil
@@ -102,7 +107,7 @@ func (b *batch) halve() (halves [2]*batch) {
 	for i := range halves {
 		halves[i] = newBatch(b.part, len(b.data))
 		halves[i].serial, halves[i].created, halves[i].failures = b.serial, b.created, b.failures
-		halves[i].transaction = b.transaction
+		halves[i].transaction, halves[i].tries, halves[i].firstSent = b.transaction, b.tries, b.firstSent
 	}
 	halves[0].charge, halves[1].charge = b.charge/2, b.charge-b.charge/2
 	for _, r := range decode(b.data) {

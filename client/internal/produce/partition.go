@@ -98,7 +98,7 @@ func (part *partition) advance(now time.Time) {
 		if head.stage != settled {
 			break
 		}
-		part.report(shift(&part.queue))
+		part.report(now, shift(&part.queue))
 	}
 	if len(part.queue) == 0 {
 		part.trouble = nil
@@ -203,6 +203,9 @@ func (part *partition) launch(b *batch, r *request) {
 		part.numbers.assign(b)
 	}
 	b.stage, b.first = flying, b == part.queue[0]
+	if b.tries++; b.tries == 1 {
+		b.firstSent = r.sent
+	}
 	b.request, b.slot = r, len(r.batches)
 	r.batches = append(r.batches, b)
 	r.open++

@@ -44,6 +44,7 @@ type Config struct {
 	DeliveryTimeout  time.Duration
 	AutoCreate       bool
 	Logger           *slog.Logger
+	Observer         Observer
 	// TransactionalID, if there is one, makes every record belong to a [Transaction]. Fallout then gives the error
 	// for the other records of one that has failed.
 	TransactionalID string

@@ -44,12 +44,15 @@ type Outcome struct {
 func (o *Outcome) Records() []record.Record { return decode(slices.Clone(o.Batch)) }
 
 // report passes on a settled batch. Whatever may take time runs on a goroutine of the partition's own.
-func (part *partition) report(b *batch) {
+func (part *partition) report(now time.Time, b *batch) {
 	p := part.pipeline
 	b.outcome.Topic, b.outcome.Partition, b.outcome.Batch = part.topic.layout.Load().Name, part.index, b.data
 	b.outcome.Transaction = b.transaction
 	if b.waiters != nil {
 		b.outcome.Waiters = *b.waiters
+	}
+	if tell := p.config.Observer.Settled; tell != nil {
+		tell(b.summary(now))
 	}
 	if !part.reporting && !b.slow && b.outcome.Err == nil {
 		p.discharge(b)

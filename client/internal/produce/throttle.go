@@ -12,6 +12,9 @@ const (
 // throttled takes a broker's notice that it holds the stream back for a quota. Until that is over the link has one
 // request in flight, and no time-out runs for it, or for a partition that waits for nothing else.
 func (l *link) throttled(now time.Time, pause time.Duration) {
+	if tell := l.pipeline.config.Observer.Throttled; tell != nil {
+		tell(l.address, pause)
+	}
 	l.throttledUntil = now.Add(min(pause, maxThrottleNotice) + throttleGap)
 	excuse := func(part *partition) {
 		if part.trouble == nil {
