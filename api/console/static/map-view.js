@@ -23,8 +23,8 @@ export class MapView {
   constructor(signal) {
     const on = (event, listener) => this.#window.addEventListener(event, listener);
     on("scroll", () => this.#paint());
-    on("pointermove", event => this.#choose(this.#cellUnder(event)));
-    on("pointerleave", () => this.#window.matches(":focus") || this.#choose(undefined));
+    on("pointermove", event => this.#point(this.#cellUnder(event)));
+    on("pointerleave", () => this.#point(undefined));
     on("click", event => this.#open(this.#cellUnder(event)));
     on("keydown", event => this.#press(event));
     matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => this.#paint(), { signal });
@@ -68,10 +68,15 @@ export class MapView {
     return cellAt(this.#cells, clientX - left - margin, clientY - top - margin);
   }
 
+  // A pointer that rests on nothing does not undo a choice by keyboard.
+  #point(cell) {
+    this.#window.classList.toggle("pointing", !!cell);
+    if (cell || document.activeElement !== this.#window) this.#choose(cell);
+  }
+
   #choose(cell) {
     if (cell === this.#chosen) return;
     this.#chosen = cell;
-    this.#window.classList.toggle("pointing", !!cell);
     this.#paint();
     this.#describe();
   }

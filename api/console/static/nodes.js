@@ -2,7 +2,7 @@
 import { address } from "./address.js";
 import { poll } from "./api.js";
 import { h, show } from "./dom.js";
-import { bytes, count, duration, none, number } from "./format.js";
+import { bytes, duration, none, number } from "./format.js";
 import { brokerBadge, controllerBadge } from "./health.js";
 import { onStatus } from "./status.js";
 import { badge, clusterRight, heading, link, loading, meter, panel, quiet, table } from "./widgets.js";
@@ -14,7 +14,7 @@ const isFenced = broker => broker.state === "fenced";
 function brokerCard(broker) {
   return h(`a.card${isFenced(broker) ? ".failed" : ""}`, { href: address("partitions", { broker: broker.id }), "data-broker": broker.id },
     h("div", h("strong", `Broker ${broker.id}`), brokerBadge(broker)),
-    quiet(`leads ${number(broker.leaders)} · holds ${count(broker.replicas, "replica")}`, broker.rack && ` · ${broker.rack}`));
+    quiet(`leads ${number(broker.leaders)} of ${number(broker.replicas)}`, broker.rack && ` · ${broker.rack}`));
 }
 
 const controllersCard = controllers => h("a.card.wide", { href: address("nodes") },

@@ -29,7 +29,7 @@ function finder(parameters, signal) {
   const extras = {
     offset: h("fieldset", field("Offset", input("offset", { inputmode: "numeric", pattern: "[0-9]+", required: true }))),
     time: h("fieldset", field("Time", input("time", {
-      type: "datetime-local", step: "any", required: true, value: localTime(Number(parameters.time ?? Date.now() - Date.now() % 60_000 - 300_000)),
+      type: "datetime-local", step: 1, required: true, value: localTime(Number(parameters.time ?? Date.now() - Date.now() % 60_000 - 300_000)),
     }))),
     key: h("fieldset", field("Key, in full", input("key", { required: true })), checkbox("hex", "Hex")),
   };
