@@ -163,6 +163,11 @@ func TestUnknownUserLooksLikeWrongPassword(t *testing.T) {
 			decoy == recipe(other, SCRAMSHA512, "nobody") || decoy == recipe(other, SCRAMSHA256, "nobody2") {
 			t.Errorf("the decoy %q can be told from %q", decoy, known)
 		}
+		edit := l.current.Load().Edit()
+		edit.SetDecoyKey("a secret")
+		if l.current.Store(edit.Image); decoy == recipe(other, SCRAMSHA256, "nobody") {
+			t.Error("the decoy can be worked out without the cluster's secret")
+		}
 	})
 }
 

@@ -115,9 +115,9 @@ func (e *scramExchange) verify(ctx context.Context, t attempt, message string) (
 }
 
 // decoy returns a credential that no password matches, for a user that has none. Like a real one, its salt is
-// the same each time and at every broker. It comes from the cluster's id, which only those who have logged in are told.
+// the same each time and at every broker. It comes from a secret, so that no client can work it out and compare.
 func (a *Authenticator) decoy(user string, m credential.Mechanism) *metadata.Credential {
-	salt := sign(credential.SHA512, []byte(a.image().Cluster().String()), m.String()+","+user)[:credential.SaltSize]
+	salt := sign(credential.SHA512, []byte(a.image().DecoyKey()), m.String()+","+user)[:credential.SaltSize]
 	return &metadata.Credential{Credential: credential.Credential{
 		Mechanism: m, Iterations: credential.DefaultIterations, Salt: salt, StoredKey: make([]byte, m.Hash().Size()),
 	}}

@@ -97,6 +97,8 @@ func (e *Edit) replay(r *clusterv1.Record) error {
 		return e.replayUser(kind.User)
 	case *clusterv1.Record_AdminGeneration:
 		return e.replayAdminGeneration(kind.AdminGeneration)
+	case *clusterv1.Record_DecoyKey:
+		e.SetDecoyKey(string(kind.DecoyKey.GetKey()))
 	case *clusterv1.Record_Acls:
 		return e.replayACLs(kind.Acls)
 	case *clusterv1.Record_Quotas:

@@ -37,6 +37,7 @@ type Image struct {
 	users           table[User]
 	userCount       int
 	adminGeneration int
+	decoyKey        string
 
 	quotas *quota.Set
 }

@@ -93,6 +93,13 @@ func (im *Image) AdminGeneration() int { return im.adminGeneration }
 // SetAdminGeneration marks every generation up to that one as acted on.
 func (e *Edit) SetAdminGeneration(generation int) { e.adminGeneration = generation }
 
+// DecoyKey is the secret from which brokers make up the salts of users that do not exist. It is empty until the cluster
+// has had a user, and never changes after that.
+func (im *Image) DecoyKey() string { return im.decoyKey }
+
+// SetDecoyKey sets [Image.DecoyKey].
+func (e *Edit) SetDecoyKey(key string) { e.decoyKey = key }
+
 // PutUser adds or replaces a user, or deletes one that is given no credentials.
 func (e *Edit) PutUser(u User) {
 	if e.User(u.Name) != nil {
@@ -148,6 +155,10 @@ func appendUsers(records []*clusterv1.Record, from, to *Image) []*clusterv1.Reco
 	if from.adminGeneration != to.adminGeneration {
 		r := &clusterv1.AdminGenerationRecord{Generation: int32(to.adminGeneration)}
 		records = append(records, &clusterv1.Record{Kind: &clusterv1.Record_AdminGeneration{AdminGeneration: r}})
+	}
+	if from.decoyKey != to.decoyKey {
+		r := &clusterv1.DecoyKeyRecord{Key: []byte(to.decoyKey)}
+		records = append(records, &clusterv1.Record{Kind: &clusterv1.Record_DecoyKey{DecoyKey: r}})
 	}
 	from.users.compare(&to.users, func(was, is *User) {
 		if is == nil {

@@ -2,6 +2,7 @@ package decide
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"slices"
 
 	"github.com/sluicemq/sluice/errcode"
@@ -70,6 +71,11 @@ func (d *Draft) putUser(u metadata.User, generation int) {
 		d.notef("created user %q", u.Name)
 	default:
 		d.notef("changed the credentials of user %q", u.Name)
+	}
+	if d.edit.DecoyKey() == "" && len(u.Credentials) > 0 {
+		// A decision draws no random numbers. A stamp is one that a broker drew, and that no client is shown.
+		key := sha256.Sum256(u.Credentials[0].Stamp[:])
+		d.edit.SetDecoyKey(string(key[:]))
 	}
 	d.edit.PutUser(u)
 	d.edit.SetAdminGeneration(max(d.edit.AdminGeneration(), generation))

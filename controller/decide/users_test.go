@@ -124,3 +124,20 @@ func TestUsersAreLimitedButTheWayBackIsNot(t *testing.T) {
 	s.bootstrap(2, 3)
 	s.wantStamps(3, 0)
 }
+
+func TestTheDecoyKeyComesWithTheFirstUserAndStays(t *testing.T) {
+	s, other := &userStory{t, metadatatest.New(1).Image()}, &userStory{t, metadatatest.New(1).Image()}
+	s.bootstrap(1, 1)
+	other.alter(errcode.None, &clusterv1.AlterUser{Name: "ann", Set: stampedWith(2, credential.SHA256)})
+	key := s.image.DecoyKey()
+	if key == "" || other.image.DecoyKey() == "" || key == other.image.DecoyKey() {
+		t.Fatalf("two clusters have the keys %x and %x", key, other.image.DecoyKey())
+	}
+	// Were it to change, the salts that stayed would be those of real users.
+	s.alter(errcode.None, &clusterv1.AlterUser{Name: "ann", Replace: true})
+	s.bootstrap(2, 3)
+	restored, err := s.image.Restore(metadata.Restoration{Recovery: id.NewRecovery(1)})
+	if err != nil || restored.DecoyKey() != key {
+		t.Fatalf("the key has changed: %v", err)
+	}
+}

@@ -216,6 +216,7 @@ type Record struct {
 	//	*Record_User
 	//	*Record_AdminGeneration
 	//	*Record_Quotas
+	//	*Record_DecoyKey
 	Kind          isRecord_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -366,6 +367,15 @@ func (x *Record) GetQuotas() *QuotasRecord {
 	return nil
 }
 
+func (x *Record) GetDecoyKey() *DecoyKeyRecord {
+	if x != nil {
+		if x, ok := x.Kind.(*Record_DecoyKey); ok {
+			return x.DecoyKey
+		}
+	}
+	return nil
+}
+
 type isRecord_Kind interface {
 	isRecord_Kind()
 }
@@ -418,6 +428,10 @@ type Record_Quotas struct {
 	Quotas *QuotasRecord `protobuf:"bytes,16,opt,name=quotas,proto3,oneof"`
 }
 
+type Record_DecoyKey struct {
+	DecoyKey *DecoyKeyRecord `protobuf:"bytes,18,opt,name=decoy_key,json=decoyKey,proto3,oneof"`
+}
+
 func (*Record_Cluster) isRecord_Kind() {}
 
 func (*Record_Broker) isRecord_Kind() {}
@@ -441,6 +455,8 @@ func (*Record_User) isRecord_Kind() {}
 func (*Record_AdminGeneration) isRecord_Kind() {}
 
 func (*Record_Quotas) isRecord_Kind() {}
+
+func (*Record_DecoyKey) isRecord_Kind() {}
 
 // ClusterRecord names the cluster.
 type ClusterRecord struct {
@@ -1483,6 +1499,51 @@ func (x *AdminGenerationRecord) GetGeneration() int32 {
 	return 0
 }
 
+// DecoyKeyRecord gives the secret from which brokers make up the salts of users that do not exist.
+type DecoyKeyRecord struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Key           []byte                 `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DecoyKeyRecord) Reset() {
+	*x = DecoyKeyRecord{}
+	mi := &file_cluster_v1_metadata_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DecoyKeyRecord) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DecoyKeyRecord) ProtoMessage() {}
+
+func (x *DecoyKeyRecord) ProtoReflect() protoreflect.Message {
+	mi := &file_cluster_v1_metadata_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DecoyKeyRecord.ProtoReflect.Descriptor instead.
+func (*DecoyKeyRecord) Descriptor() ([]byte, []int) {
+	return file_cluster_v1_metadata_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *DecoyKeyRecord) GetKey() []byte {
+	if x != nil {
+		return x.Key
+	}
+	return nil
+}
+
 // ACLsRecord removes some rules and adds others.
 type ACLsRecord struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1494,7 +1555,7 @@ type ACLsRecord struct {
 
 func (x *ACLsRecord) Reset() {
 	*x = ACLsRecord{}
-	mi := &file_cluster_v1_metadata_proto_msgTypes[18]
+	mi := &file_cluster_v1_metadata_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1506,7 +1567,7 @@ func (x *ACLsRecord) String() string {
 func (*ACLsRecord) ProtoMessage() {}
 
 func (x *ACLsRecord) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_v1_metadata_proto_msgTypes[18]
+	mi := &file_cluster_v1_metadata_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1519,7 +1580,7 @@ func (x *ACLsRecord) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ACLsRecord.ProtoReflect.Descriptor instead.
 func (*ACLsRecord) Descriptor() ([]byte, []int) {
-	return file_cluster_v1_metadata_proto_rawDescGZIP(), []int{18}
+	return file_cluster_v1_metadata_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ACLsRecord) GetRemoved() []*ACLRecord {
@@ -1552,7 +1613,7 @@ type ACLRecord struct {
 
 func (x *ACLRecord) Reset() {
 	*x = ACLRecord{}
-	mi := &file_cluster_v1_metadata_proto_msgTypes[19]
+	mi := &file_cluster_v1_metadata_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1564,7 +1625,7 @@ func (x *ACLRecord) String() string {
 func (*ACLRecord) ProtoMessage() {}
 
 func (x *ACLRecord) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_v1_metadata_proto_msgTypes[19]
+	mi := &file_cluster_v1_metadata_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1577,7 +1638,7 @@ func (x *ACLRecord) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ACLRecord.ProtoReflect.Descriptor instead.
 func (*ACLRecord) Descriptor() ([]byte, []int) {
-	return file_cluster_v1_metadata_proto_rawDescGZIP(), []int{19}
+	return file_cluster_v1_metadata_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ACLRecord) GetPermission() int32 {
@@ -1639,7 +1700,7 @@ type QuotasRecord struct {
 
 func (x *QuotasRecord) Reset() {
 	*x = QuotasRecord{}
-	mi := &file_cluster_v1_metadata_proto_msgTypes[20]
+	mi := &file_cluster_v1_metadata_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1651,7 +1712,7 @@ func (x *QuotasRecord) String() string {
 func (*QuotasRecord) ProtoMessage() {}
 
 func (x *QuotasRecord) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_v1_metadata_proto_msgTypes[20]
+	mi := &file_cluster_v1_metadata_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1664,7 +1725,7 @@ func (x *QuotasRecord) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QuotasRecord.ProtoReflect.Descriptor instead.
 func (*QuotasRecord) Descriptor() ([]byte, []int) {
-	return file_cluster_v1_metadata_proto_rawDescGZIP(), []int{20}
+	return file_cluster_v1_metadata_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *QuotasRecord) GetQuotas() []*QuotaRecord {
@@ -1689,7 +1750,7 @@ type QuotaRecord struct {
 
 func (x *QuotaRecord) Reset() {
 	*x = QuotaRecord{}
-	mi := &file_cluster_v1_metadata_proto_msgTypes[21]
+	mi := &file_cluster_v1_metadata_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1701,7 +1762,7 @@ func (x *QuotaRecord) String() string {
 func (*QuotaRecord) ProtoMessage() {}
 
 func (x *QuotaRecord) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_v1_metadata_proto_msgTypes[21]
+	mi := &file_cluster_v1_metadata_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1714,7 +1775,7 @@ func (x *QuotaRecord) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QuotaRecord.ProtoReflect.Descriptor instead.
 func (*QuotaRecord) Descriptor() ([]byte, []int) {
-	return file_cluster_v1_metadata_proto_rawDescGZIP(), []int{21}
+	return file_cluster_v1_metadata_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *QuotaRecord) GetUser() string {
@@ -1772,7 +1833,7 @@ const file_cluster_v1_metadata_proto_rawDesc = "" +
 	"\bSnapshot\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x04R\aversion\x12,\n" +
-	"\arecords\x18\x03 \x03(\v2\x12.cluster.v1.RecordR\arecords\"\xc1\x05\n" +
+	"\arecords\x18\x03 \x03(\v2\x12.cluster.v1.RecordR\arecords\"\xfc\x05\n" +
 	"\x06Record\x125\n" +
 	"\acluster\x18\x01 \x01(\v2\x19.cluster.v1.ClusterRecordH\x00R\acluster\x122\n" +
 	"\x06broker\x18\x02 \x01(\v2\x18.cluster.v1.BrokerRecordH\x00R\x06broker\x12/\n" +
@@ -1788,7 +1849,8 @@ const file_cluster_v1_metadata_proto_rawDesc = "" +
 	"\x04acls\x18\x0e \x01(\v2\x16.cluster.v1.ACLsRecordH\x00R\x04acls\x12,\n" +
 	"\x04user\x18\f \x01(\v2\x16.cluster.v1.UserRecordH\x00R\x04user\x12N\n" +
 	"\x10admin_generation\x18\r \x01(\v2!.cluster.v1.AdminGenerationRecordH\x00R\x0fadminGeneration\x122\n" +
-	"\x06quotas\x18\x10 \x01(\v2\x18.cluster.v1.QuotasRecordH\x00R\x06quotasB\x06\n" +
+	"\x06quotas\x18\x10 \x01(\v2\x18.cluster.v1.QuotasRecordH\x00R\x06quotas\x129\n" +
+	"\tdecoy_key\x18\x12 \x01(\v2\x1a.cluster.v1.DecoyKeyRecordH\x00R\bdecoyKeyB\x06\n" +
 	"\x04kind\".\n" +
 	"\rClusterRecord\x12\x1d\n" +
 	"\n" +
@@ -1893,7 +1955,9 @@ const file_cluster_v1_metadata_proto_rawDesc = "" +
 	"\x15AdminGenerationRecord\x12\x1e\n" +
 	"\n" +
 	"generation\x18\x01 \x01(\x05R\n" +
-	"generation\"j\n" +
+	"generation\"\"\n" +
+	"\x0eDecoyKeyRecord\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\fR\x03key\"j\n" +
 	"\n" +
 	"ACLsRecord\x12/\n" +
 	"\aremoved\x18\x01 \x03(\v2\x15.cluster.v1.ACLRecordR\aremoved\x12+\n" +
@@ -1931,7 +1995,7 @@ func file_cluster_v1_metadata_proto_rawDescGZIP() []byte {
 }
 
 var file_cluster_v1_metadata_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_cluster_v1_metadata_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
+var file_cluster_v1_metadata_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
 var file_cluster_v1_metadata_proto_goTypes = []any{
 	(BrokerRecord_State)(0),       // 0: cluster.v1.BrokerRecord.State
 	(*Entry)(nil),                 // 1: cluster.v1.Entry
@@ -1952,13 +2016,14 @@ var file_cluster_v1_metadata_proto_goTypes = []any{
 	(*UserRecord)(nil),            // 16: cluster.v1.UserRecord
 	(*CredentialRecord)(nil),      // 17: cluster.v1.CredentialRecord
 	(*AdminGenerationRecord)(nil), // 18: cluster.v1.AdminGenerationRecord
-	(*ACLsRecord)(nil),            // 19: cluster.v1.ACLsRecord
-	(*ACLRecord)(nil),             // 20: cluster.v1.ACLRecord
-	(*QuotasRecord)(nil),          // 21: cluster.v1.QuotasRecord
-	(*QuotaRecord)(nil),           // 22: cluster.v1.QuotaRecord
-	nil,                           // 23: cluster.v1.BrokerRecord.TopicDefaultsEntry
-	nil,                           // 24: cluster.v1.TopicRecord.SettingsEntry
-	nil,                           // 25: cluster.v1.SettingsRecord.SettingsEntry
+	(*DecoyKeyRecord)(nil),        // 19: cluster.v1.DecoyKeyRecord
+	(*ACLsRecord)(nil),            // 20: cluster.v1.ACLsRecord
+	(*ACLRecord)(nil),             // 21: cluster.v1.ACLRecord
+	(*QuotasRecord)(nil),          // 22: cluster.v1.QuotasRecord
+	(*QuotaRecord)(nil),           // 23: cluster.v1.QuotaRecord
+	nil,                           // 24: cluster.v1.BrokerRecord.TopicDefaultsEntry
+	nil,                           // 25: cluster.v1.TopicRecord.SettingsEntry
+	nil,                           // 26: cluster.v1.SettingsRecord.SettingsEntry
 }
 var file_cluster_v1_metadata_proto_depIdxs = []int32{
 	3,  // 0: cluster.v1.Entry.records:type_name -> cluster.v1.Record
@@ -1971,27 +2036,28 @@ var file_cluster_v1_metadata_proto_depIdxs = []int32{
 	12, // 7: cluster.v1.Record.producer_ids:type_name -> cluster.v1.ProducerIDsRecord
 	13, // 8: cluster.v1.Record.settings:type_name -> cluster.v1.SettingsRecord
 	15, // 9: cluster.v1.Record.recovery:type_name -> cluster.v1.RecoveryRecord
-	19, // 10: cluster.v1.Record.acls:type_name -> cluster.v1.ACLsRecord
+	20, // 10: cluster.v1.Record.acls:type_name -> cluster.v1.ACLsRecord
 	16, // 11: cluster.v1.Record.user:type_name -> cluster.v1.UserRecord
 	18, // 12: cluster.v1.Record.admin_generation:type_name -> cluster.v1.AdminGenerationRecord
-	21, // 13: cluster.v1.Record.quotas:type_name -> cluster.v1.QuotasRecord
-	0,  // 14: cluster.v1.BrokerRecord.state:type_name -> cluster.v1.BrokerRecord.State
-	23, // 15: cluster.v1.BrokerRecord.topic_defaults:type_name -> cluster.v1.BrokerRecord.TopicDefaultsEntry
-	14, // 16: cluster.v1.BrokerRecord.support:type_name -> cluster.v1.Support
-	24, // 17: cluster.v1.TopicRecord.settings:type_name -> cluster.v1.TopicRecord.SettingsEntry
-	8,  // 18: cluster.v1.PartitionsRecord.partitions:type_name -> cluster.v1.PartitionRecord
-	9,  // 19: cluster.v1.PartitionRecord.move:type_name -> cluster.v1.MoveRecord
-	10, // 20: cluster.v1.PartitionRecord.departed:type_name -> cluster.v1.DepartureRecord
-	25, // 21: cluster.v1.SettingsRecord.settings:type_name -> cluster.v1.SettingsRecord.SettingsEntry
-	17, // 22: cluster.v1.UserRecord.credentials:type_name -> cluster.v1.CredentialRecord
-	20, // 23: cluster.v1.ACLsRecord.removed:type_name -> cluster.v1.ACLRecord
-	20, // 24: cluster.v1.ACLsRecord.added:type_name -> cluster.v1.ACLRecord
-	22, // 25: cluster.v1.QuotasRecord.quotas:type_name -> cluster.v1.QuotaRecord
-	26, // [26:26] is the sub-list for method output_type
-	26, // [26:26] is the sub-list for method input_type
-	26, // [26:26] is the sub-list for extension type_name
-	26, // [26:26] is the sub-list for extension extendee
-	0,  // [0:26] is the sub-list for field type_name
+	22, // 13: cluster.v1.Record.quotas:type_name -> cluster.v1.QuotasRecord
+	19, // 14: cluster.v1.Record.decoy_key:type_name -> cluster.v1.DecoyKeyRecord
+	0,  // 15: cluster.v1.BrokerRecord.state:type_name -> cluster.v1.BrokerRecord.State
+	24, // 16: cluster.v1.BrokerRecord.topic_defaults:type_name -> cluster.v1.BrokerRecord.TopicDefaultsEntry
+	14, // 17: cluster.v1.BrokerRecord.support:type_name -> cluster.v1.Support
+	25, // 18: cluster.v1.TopicRecord.settings:type_name -> cluster.v1.TopicRecord.SettingsEntry
+	8,  // 19: cluster.v1.PartitionsRecord.partitions:type_name -> cluster.v1.PartitionRecord
+	9,  // 20: cluster.v1.PartitionRecord.move:type_name -> cluster.v1.MoveRecord
+	10, // 21: cluster.v1.PartitionRecord.departed:type_name -> cluster.v1.DepartureRecord
+	26, // 22: cluster.v1.SettingsRecord.settings:type_name -> cluster.v1.SettingsRecord.SettingsEntry
+	17, // 23: cluster.v1.UserRecord.credentials:type_name -> cluster.v1.CredentialRecord
+	21, // 24: cluster.v1.ACLsRecord.removed:type_name -> cluster.v1.ACLRecord
+	21, // 25: cluster.v1.ACLsRecord.added:type_name -> cluster.v1.ACLRecord
+	23, // 26: cluster.v1.QuotasRecord.quotas:type_name -> cluster.v1.QuotaRecord
+	27, // [27:27] is the sub-list for method output_type
+	27, // [27:27] is the sub-list for method input_type
+	27, // [27:27] is the sub-list for extension type_name
+	27, // [27:27] is the sub-list for extension extendee
+	0,  // [0:27] is the sub-list for field type_name
 }
 
 func init() { file_cluster_v1_metadata_proto_init() }
@@ -2012,6 +2078,7 @@ func file_cluster_v1_metadata_proto_init() {
 		(*Record_User)(nil),
 		(*Record_AdminGeneration)(nil),
 		(*Record_Quotas)(nil),
+		(*Record_DecoyKey)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -2019,7 +2086,7 @@ func file_cluster_v1_metadata_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_cluster_v1_metadata_proto_rawDesc), len(file_cluster_v1_metadata_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   25,
+			NumMessages:   26,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
