@@ -19,12 +19,16 @@ import (
 	sluicev1 "github.com/sluicemq/sluice/proto/sluice/v1"
 )
 
-// Connections that have not authenticated may have this many public calls open, each and together. So they cannot
-// use up maxCalls.
+// Connections that have not authenticated may have this many calls that are public or wait for their passwords to be
+// checked. So they cannot use up maxCalls, and those of one address cannot keep all others from logging in.
 const (
-	maxStrangerCallsEach = 16
-	maxStrangerCalls     = maxCalls / 8
+	maxStrangerCalls        = maxCalls / 8
+	maxStrangerCallsPerHost = maxStrangerCalls / 4 * 3
+	// maxPublicCalls is for one such connection.
+	maxPublicCalls = 16
 )
+
+var errTooManyStrangers = errcode.New(errcode.BrokerNotAvailable, "too many calls are open that have not authenticated; try again")
 
 // isPublic reports whether a method is served to callers that have not authenticated.
 func isPublic(method string) bool {
@@ -136,23 +140,44 @@ func (g *gate) pass(ctx context.Context, method string, run func(context.Context
 	if err != nil {
 		return statusOf(err)
 	}
-	if isPublic(method) {
-		if c.admitted.Err() == nil {
-			defer c.publicCalls.Add(-1)
-			defer g.strangerCalls.Add(-1)
-			if own, all := c.publicCalls.Add(1), g.strangerCalls.Add(1); own > maxStrangerCallsEach || all > maxStrangerCalls {
-				return statusOf(errcode.New(errcode.BrokerNotAvailable, "too many calls are open that have not authenticated; try again"))
-			}
+	public, leave := isPublic(method), func() {}
+	if c.admitted.Err() == nil {
+		if leave, err = g.enterStranger(c, public); err != nil {
+			return statusOf(err)
 		}
+	}
+	if public {
+		defer leave()
 		return run(ctx, nil)
 	}
 	caller := anonymous(ctx)
 	s, err := g.authenticate(ctx, c, caller)
+	leave()
 	if err != nil {
 		c.markRefused()
 		return statusOf(err)
 	}
 	return runAs(ctx, caller, s, run)
+}
+
+// enterStranger counts a call on a connection that has not authenticated. A call that a narrow limit refuses never
+// counts against a wider one.
+func (g *gate) enterStranger(c *guest, public bool) (leave func(), _ error) {
+	var entered []*atomic.Int32
+	enter := func(calls *atomic.Int32, most int32) bool {
+		entered = append(entered, calls)
+		return calls.Add(1) <= most
+	}
+	leave = func() {
+		for _, calls := range entered {
+			calls.Add(-1)
+		}
+	}
+	if public && !enter(&c.publicCalls, maxPublicCalls) || !enter(&c.host.Strangers, maxStrangerCallsPerHost) || !enter(&g.strangerCalls, maxStrangerCalls) {
+		leave()
+		return nil, errTooManyStrangers
+	}
+	return leave, nil
 }
 
 func runAs(ctx context.Context, caller *auth.Caller, s *auth.Session, run func(context.Context, *auth.Session) error) error {

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/sluicemq/sluice/api/limit"
 	"github.com/sluicemq/sluice/auth"
 	"github.com/sluicemq/sluice/errcode"
 	"github.com/sluicemq/sluice/internal/certs"
@@ -44,6 +45,7 @@ type guest struct {
 	gate *gate
 	// remote is this connection's own copy of the address, by whose identity its calls find it.
 	remote *net.TCPAddr
+	host   *limit.Host
 	tls    *tls.ConnectionState
 
 	certificate *auth.Session
@@ -63,7 +65,7 @@ type guest struct {
 
 func (g *gate) receive(socket net.Conn) *guest {
 	c := &guest{
-		Conn: socket, gate: g, remote: new(net.TCPAddr), tls: certs.StateOf(socket),
+		Conn: socket, gate: g, remote: new(net.TCPAddr), host: limit.HostOf(socket), tls: certs.StateOf(socket),
 		allowance: maxStrangerBytes, watches: map[*auth.Session]func() bool{},
 	}
 	if remote, ok := socket.RemoteAddr().(*net.TCPAddr); ok {

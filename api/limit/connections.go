@@ -12,6 +12,8 @@ import (
 type Host struct {
 	// Streams counts gRPC calls from their first byte to their last, and Calls those of them that are being served.
 	Streams, Calls atomic.Int32
+	// Strangers counts the gRPC calls that are served without authentication, or wait for it.
+	Strangers atomic.Int32
 	// Cursors counts those of all Fetch streams.
 	Cursors atomic.Int32
 
