@@ -1,6 +1,8 @@
 package quota
 
 import (
+	"cmp"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -18,6 +20,8 @@ const (
 
 	// maxWait keeps a wait within the 32 bits of milliseconds that the protocols have for it.
 	maxWait = 24 * time.Hour
+	// maxGaps bounds an account's gaps. A charge that would make one more is not refunded.
+	maxGaps = 1024
 )
 
 // Ledger has one broker's accounts. The zero value is ready, and it is safe for concurrent use. Clients that share no
@@ -92,7 +96,12 @@ type account struct {
 	debt float64
 	// charged is all bytes ever. A value that it has had marks a place in the queue of debts.
 	charged int64
+	// gaps are the stretches of that queue that were refunded, in order. They shorten only the waits behind them.
+	gaps []gap
 }
+
+// gap is the bytes between two marks.
+type gap struct{ from, to int64 }
 
 // lock reports whether the account is open, and leaves it locked if so.
 func (a *account) lock() bool {
@@ -118,10 +127,33 @@ func (a *account) advance(now time.Time, rate Rate) {
 	}
 	a.rate = rate
 	a.debt = max(a.debt, a.floor())
+	for len(a.gaps) > 0 && a.until(a.gaps[0].from) == 0 {
+		a.gaps = a.gaps[1:]
+	}
+}
+
+// refund takes a charge out of the queue.
+func (a *account) refund(g gap) {
+	at, _ := slices.BinarySearchFunc(a.gaps, g.from, func(g gap, from int64) int { return cmp.Compare(g.from, from) })
+	first, end, joined := at, at, g
+	if at > 0 && a.gaps[at-1].to == g.from {
+		first, joined.from = at-1, a.gaps[at-1].from
+	}
+	if at < len(a.gaps) && a.gaps[at].from == g.to {
+		end, joined.to = at+1, a.gaps[at].to
+	}
+	if first < end || len(a.gaps) < maxGaps {
+		a.gaps = slices.Replace(a.gaps, first, end, joined)
+		a.debt -= float64(g.to - g.from)
+	}
 }
 
 // until returns how long it takes to pay for all bytes up to a mark.
 func (a *account) until(mark int64) time.Duration {
-	seconds := (a.debt - float64(a.charged-mark)) / float64(a.rate)
+	later := a.charged - mark
+	for _, g := range a.gaps {
+		later -= max(g.to-max(g.from, mark), 0)
+	}
+	seconds := (a.debt - float64(later)) / float64(a.rate)
 	return time.Duration(min(max(seconds, 0), maxWait.Seconds()) * float64(time.Second))
 }

@@ -70,7 +70,9 @@ func (m *Meter) Refund(now time.Time) {
 	if m.rate != 0 {
 		a := m.lock(now)
 		defer a.mu.Unlock()
-		a.debt -= float64(m.to - m.from)
+		if m.from < m.to {
+			a.refund(gap{m.from, m.to})
+		}
 		m.from = m.to
 	}
 }
