@@ -61,6 +61,8 @@ var kafkaChecks = map[kmsg.Key]func(t *testing.T, p kafkaTopic, v int16){
 	kmsg.DescribeClientQuotas:         checkDescribeQuotas,
 	kmsg.AlterClientQuotas:            checkAlterQuotas,
 	kmsg.AlterUserSCRAMCredentials:    checkAlterUsers,
+	kmsg.SASLHandshake:                checkSASLHandshake,
+	kmsg.SASLAuthenticate:             checkSASLAuthenticate,
 	kmsg.Produce: func(t *testing.T, p kafkaTopic, v int16) {
 		end := p.list(10, -1).Offset
 		got := p.produce(v, kafkaBatch("e"))

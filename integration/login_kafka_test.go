@@ -66,6 +66,22 @@ func (k *kafkaConn) logIn(version int16, m sasl.Mechanism) int16 {
 	return 0
 }
 
+func checkSASLHandshake(t *testing.T, p kafkaTopic, v int16) {
+	open := kafkaCall[*kmsg.SASLHandshakeResponse](p.kafkaConn, &kmsg.SASLHandshakeRequest{Version: v, Mechanism: "PLAIN"})
+	kafkaWantCode(t, open.ErrorCode, errcode.UnsupportedSASLMechanism)
+	checkSASLAuthenticate(t, p, v-1)
+}
+
+func checkSASLAuthenticate(t *testing.T, _ kafkaTopic, v int16) {
+	c := sharedSecureCluster(t)
+	conn, err := tls.Dial("tcp", c.node(1).Kafka, c.Security().TLS())
+	must(t, err)
+	defer conn.Close()
+	k := &kafkaConn{Conn: conn, t: t}
+	kafkaWantCode(t, k.logIn(v, plain.Auth{User: c.Security().Admin, Pass: c.Security().Password}.AsMechanism()), errcode.None)
+	kafkaWantCode(t, k.describe(topicName(t)).ErrorCode, errcode.UnknownTopicOrPartition)
+}
+
 // kcat writes with each way of logging in, and franz-go reads with it.
 func TestLoginByFranzAndKcat(t *testing.T) {
 	t.Parallel()

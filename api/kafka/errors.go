@@ -19,6 +19,8 @@ func kafkaCode(err error) errcode.Code {
 		return errcode.NotLeaderOrFollower
 	case c == errcode.DiskFull, c == errcode.DamagedLog:
 		return errcode.StorageError
+	case c == errcode.TLSHandshakeFailed: // only the SDK raises it
+		return errcode.SASLAuthenticationFailed
 	case c == errcode.NoController, c == errcode.UnknownServerError && errors.Is(err, context.Canceled):
 		return errcode.RequestTimedOut
 	default:
