@@ -138,9 +138,9 @@ var table = [metricCount]Spec{
 	FollowerLagSeconds: gauge("sluice_follower_lag_seconds", "follower").onBrokers(
 		"The longest that a follower has lacked a record, or been outside the ISR, of one of those partitions."),
 	Elections: counter("sluice_elections_total", "reason").onControllers(
-		"Changes of a partition's leader that this controller decided."),
+		"Changes of a partition's leader that this controller decided, to none as well. The reason is the event's cause, such as broker_fenced."),
 	ISRChanges: counter("sluice_isr_changes_total", "change").onControllers(
-		"Changes of a partition's in-sync replicas that this controller decided."),
+		"Changes of a partition's in-sync replicas that this controller decided: shrink or expand."),
 
 	GroupMembers: gauge("sluice_group_members", "group").onBrokers(
 		"Members of a group that this broker coordinates."),
