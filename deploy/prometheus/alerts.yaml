@@ -70,6 +70,13 @@ groups:
           summary: "{{ $value }} partitions have a replica out of sync, and can take one failure fewer."
           action: Find the broker in sluice_follower_lag_seconds, and check that it runs and that its disk and network keep up.
 
+      - alert: SluiceUncleanElection
+        expr: sum by (job) (increase(sluice_elections_total{reason="unclean"}[15m])) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: A replica that was out of sync has become a leader, so acknowledged records may be lost.
+          action: Find the partitions with `sluice cluster events`, and tell the owners of their topics.
+
       - alert: SluiceISRsKeepShrinking
         expr: sum by (job) (changes(sluice_isr_changes_total{change="shrink"}[30m])) > 10
         labels: {severity: warning}

@@ -119,6 +119,20 @@ tests:
         exp_samples:
           - {labels: '{alertname="SluiceISRsKeepShrinking"}', value: 1}
 
+  - name: a clean election is followed by an unclean one
+    interval: 1m
+    input_series:
+      - {series: 'sluice_elections_total{job="s", instance="c1", reason="broker_fenced"}', values: 0 5x30}
+      - {series: 'sluice_elections_total{job="s", instance="c1", reason="unclean"}', values: 0x4 1x30}
+    promql_expr_test:
+      - eval_time: 4m
+        expr: *firing
+        exp_samples: []
+      - eval_time: 5m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="SluiceUncleanElection"}', value: 1}
+
   - name: a move does not end
     interval: 1m
     input_series:
