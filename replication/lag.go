@@ -113,7 +113,9 @@ func (u *Unread) search(read ReadResult) error {
 				return err
 			}
 			data, u.Timestamp = rest, batch.MaxTimestamp()
-			holds := func(t storage.AbortedTxn) bool { return t.Producer == batch.ProducerID() && t.First <= batch.BaseOffset() }
+			holds := func(t storage.AbortedTxn) bool {
+				return t.Producer == batch.ProducerID() && t.First <= batch.BaseOffset()
+			}
 			switch {
 			case batch.Control():
 				aborted = slices.DeleteFunc(aborted, holds)
