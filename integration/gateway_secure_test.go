@@ -159,6 +159,16 @@ func TestAQuotaHoldsAGatewaysCaller(t *testing.T) {
 		must(t, err)
 	}
 	wantNoFaster(t, time.Since(began), sent-quotaRequest, rate)
+
+	began, read := time.Now(), 0
+	reader, err := sluicev1.NewGatewayServiceClient(conn).Read(testContext(t), &sluicev1.ReadRequest{Topic: name})
+	must(t, err)
+	for read < sent {
+		response, err := reader.Recv()
+		must(t, err)
+		read += len(response.GetRecords()) * quotaRequest
+	}
+	wantNoFaster(t, time.Since(began), read-rate/4, rate) // the last portion is not paid for yet
 }
 
 func TestReadinessNamesNoTopicUnderACLs(t *testing.T) {

@@ -14,7 +14,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/status"
 
 	"github.com/sluicemq/sluice/client"
 	"github.com/sluicemq/sluice/errcode"
@@ -219,7 +221,10 @@ func TestADeepDebtMutesUntilTheQuotaIsLifted(t *testing.T) {
 		size int
 	}{{errcode.None, len(batch)}, {errcode.RequestTimedOut, 0}} {
 		pause, code := produce()
-		kafkaWantCode(t, code, want.code)
+		if kafkaWantCode(t, code, want.code); want.code != errcode.None {
+			p.expectClosed()
+			p.kafkaConn = kafkaDial(t, c, p.leader)
+		}
 		fetchPause, size := fetch()
 		if pause < 9_000_000 || fetchPause != 1000 || size != want.size {
 			t.Errorf("the pauses are %d and %d ms, and %d bytes were fetched", pause, fetchPause, size)
@@ -239,6 +244,48 @@ func TestADeepDebtMutesUntilTheQuotaIsLifted(t *testing.T) {
 	if pause, code := produce(); pause != 0 || code != 0 {
 		t.Errorf("without a quota, the pause is %d ms and the code %d", pause, code)
 	}
+}
+
+func TestNothingOvertakesAWriteThatItsQuotaRefused(t *testing.T) {
+	t.Parallel()
+	c := sharedCluster(t)
+	p := newKafkaTopic(t, c)
+	defer c.limitClient(p.name, 1)()
+	req := p.produceRequest(12, -1, kafkaBatch(strings.Repeat("x", 10_000)))
+	p.sendAs(p.name, req)
+	kafkaWantCode(t, kafkaReceive[*kmsg.ProduceResponse](p.kafkaConn, req).Topics[0].Partitions[0].ErrorCode, errcode.None)
+
+	// The second request has another client id, which stands for a debt that has shrunk by the time it is read.
+	refused := kmsg.NewRequestFormatter(kmsg.FormatterClientID(p.name)).AppendRequest(nil, req, p.sent+1)
+	p.kafkaConn.write(append(refused, kmsg.NewRequestFormatter().AppendRequest(nil, req, p.sent+2)...))
+	kafkaWantCode(t, kafkaReceive[*kmsg.ProduceResponse](p.kafkaConn, req).Topics[0].Partitions[0].ErrorCode, errcode.RequestTimedOut)
+	p.expectClosed()
+	p.kafkaConn = kafkaDial(t, c, p.leader)
+	kafkaEqual(t, "end offset", p.list(10, -1).Offset, 1)
+}
+
+func TestWritesThatWaitForAQuotaCountAgainstTheBudget(t *testing.T) {
+	const budget, size = 16 << 20, 512 << 10
+	c := startCluster(t, withBrokers(1), withControllers(1), withSetting("queued.max.request.bytes", fmt.Sprint(budget)))
+	topic, ctx := c.grpcTopic(nil, []int32{1}), testContext(t)
+	c.limitClient("greedy", 1)
+	conn, err := grpc.NewClient(c.node(1).GRPC, grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithUserAgent("greedy"))
+	must(t, err)
+	defer conn.Close()
+	request := &sluicev1.ProduceRequest{Batches: []*sluicev1.ProduceBatch{{TopicId: topic.GetId(), Batch: grpcBatch(strings.Repeat("x", size))}}}
+	// A stream's first response shows that the broker has its request.
+	for held := 0; err == nil; held += size {
+		if held > 2*budget {
+			t.Fatalf("the broker holds %d bytes for a client that is over its quota", held)
+		}
+		var stream sluicev1.LogService_ProduceClient
+		if stream, err = sluicev1.NewLogServiceClient(conn).Produce(ctx); err == nil {
+			_ = stream.Send(request) // Recv tells why it failed
+			_, err = stream.Recv()
+		}
+	}
+	kafkaEqual(t, "status", status.Code(err), codes.Unavailable)
+	c.grpcProducer(1, topic).writeAt(1, 0, grpcBatch(strings.Repeat("x", size)))
 }
 
 // BenchmarkQuota reports the share of its quota that a greedy client gets over 10 s, and the speed of a client without

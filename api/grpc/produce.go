@@ -100,6 +100,9 @@ func (p *produceStream) receive() error {
 	var request wire.ProduceRequest
 	defer request.Release()
 	ctx, throttle, announce := p.stream.Context(), p.broker.Throttle(quota.Produce), p.announcePause
+	// Or a client that is over its quota could leave a request waiting on each of its streams, outside any budget.
+	tally := tallyOf(ctx)
+	tally.keeps = true
 	for {
 		if err := p.stream.RecvMsg(&request); err != nil {
 			return err
@@ -109,7 +112,7 @@ func (p *produceStream) receive() error {
 			size += len(request.Batches[i].Batch.Data)
 		}
 		waits, err := throttle.Admit(ctx, p.caller, size, announce)
-		if err != nil {
+		if tally.release(); err != nil {
 			return err
 		}
 		if err := p.submit(&request); err != nil {

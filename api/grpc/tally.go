@@ -41,6 +41,9 @@ type tally struct {
 	stream streamID
 	// early is the size of a unary call's request, which is received before the stream is known.
 	early int
+	// If keeps is set, a request counts against the budget until the handler calls release. kept is its size.
+	keeps bool
+	kept  int
 	call  countedCall
 }
 
@@ -70,6 +73,8 @@ func (*meters) HandleRPC(ctx context.Context, event stats.RPCStats) {
 		t := tallyOf(ctx)
 		if t.call.received(); t.stream == 0 {
 			t.early += e.WireLength
+		} else if t.keeps {
+			t.kept += e.WireLength
 		} else {
 			t.meter.delivered(t.stream, e.WireLength)
 		}
@@ -81,6 +86,12 @@ func (*meters) HandleRPC(ctx context.Context, event stats.RPCStats) {
 	case *stats.End:
 		tallyOf(ctx).call.ended(e)
 	}
+}
+
+// release stops counting the requests that were kept. It is for the goroutine that receives.
+func (t *tally) release() {
+	t.meter.delivered(t.stream, t.kept)
+	t.kept = 0
 }
 
 // beginTally ties a call to its stream, before its handler runs.

@@ -128,6 +128,10 @@ func (c *conn) serveRequest() error {
 		c.noteClientID(r.clientID)
 		err = c.serveAdmitted(kind, r)
 	}
+	if err == nil && kind.key == kmsg.Produce {
+		// The requests behind one that its quota refused must not be written ahead of its retry.
+		err = c.throttles.admitted.refusal
+	}
 	if errors.Is(err, errMalformed) || errors.Is(err, errTooManyEntries) {
 		kind.counter.Refused(errcode.InvalidRequest)
 	}
