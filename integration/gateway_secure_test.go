@@ -200,7 +200,7 @@ func TestAPublisherIsOnlyItsUsers(t *testing.T) {
 	u.wantStatus(err, errcode.InvalidRequest)
 	raw, err := base64.RawURLEncoding.DecodeString(publisher.GetId())
 	must(t, err)
-	batch := record.Batch(kafkaBatch("x"))
+	batch := kafkaBatch("x")
 	batch.SetProducer(record.ProducerID(binary.BigEndian.Uint64(raw[1:])), 9, 0, false)
 	rival := u.c.secureClient(client.WithTLS(u.c.clientCertificate("rival", time.Time{})))
 	_, err = rival.WriteBatch(ctx, client.TopicPartition{Topic: u.name}, batch, client.AcksAll)

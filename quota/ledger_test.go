@@ -14,9 +14,9 @@ func TestARefundShortensOnlyTheWaitsBehindIt(t *testing.T) {
 		m.Charge(now, seconds*rate)
 		return m
 	}
-	wantTurn := func(m *Meter, seconds time.Duration) {
+	wantTurn := func(m *Meter, seconds int) {
 		t.Helper()
-		if got, want := m.Waits(now).Turn, seconds*time.Second-Burst; got != want {
+		if got, want := m.Waits(now).Turn, time.Duration(seconds)*time.Second-Burst; got != want {
 			t.Errorf("the turn comes in %v, want %v", got, want)
 		}
 	}
