@@ -7,7 +7,7 @@ const everyMs = 2000;
 
 const change = (old, now) => old === now ? quiet(now) : [quiet(old, " → "), now === "none" ? badge("bad", now) : h("strong", now)];
 const leader = id => id < 0 ? "none" : String(id);
-const members = isr => isr.toSorted((a, b) => a - b).join(" ") || "none";
+const members = isr => isr.toSorted((a, b) => a - b).join(", ") || "none";
 
 const eventTable = (events, brief) => table([
   ["Time", e => brief ? h("span", { title: time(e.time) }, clock(e.time)) : time(e.time), "nowrap quiet"],
@@ -33,7 +33,7 @@ export const eventsPage = {
   body: ({ topic, kind, skip }, signal) => panel(null, null, live({ route: "events", parameters: { topic, kind, skip }, everyMs, signal }, answer => [
     answer.total ? eventTable(answer.events, false)
       : topic || kind ? empty("No change matches.", link("events", {}, "Clear the filters"))
-        : empty("No leader or ISR has changed.", `${remembered} To see an election in a development cluster:`, "sluice dev kill 2"),
+        : empty("No leader or ISR has changed.", `${remembered} To see an election in a development cluster:`, "sluice dev kill 1"),
     pager(answer),
   ], refused)),
 };

@@ -41,7 +41,8 @@ export function brokerBadge({ state, leaving }) {
   return leaving ? badge("note", "leaving") : badge("good", "up");
 }
 
-export function controllerBadge({ alive, active, voter }) {
+export function controllerBadge({ alive, active, voter }, all) {
   if (!alive) return badge("bad", "down");
+  if (!all.some(controller => controller.active)) return badge("note", "running"); // only the active one knows who votes
   return active ? badge("good", "active") : voter ? badge("good", "standby") : badge("note", "not a voter");
 }

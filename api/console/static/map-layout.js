@@ -24,7 +24,7 @@ export function arrange({ topics, placements }) {
 function tileOf(cells, detailed) {
   if (!detailed) return { width: 8, height: 8, gap: 2 };
   const widest = cells.reduce((most, { placement }) => Math.max(most, placement.replicas.length * (chipWidth(placement) + 2)), 0);
-  return { width: Math.max(62, widest + 8), height: 40, gap: 4 };
+  return { width: Math.max(cells[0].lane ? 74 : 62, widest + 8), height: 40, gap: 4 };
 }
 
 // place gives each block and each cell its x, y, width and height, and returns the height of the whole.

@@ -19,7 +19,7 @@ function brokerCard(broker) {
 
 const controllersCard = controllers => h("a.card.wide", { href: address("nodes") },
   h("div", h("strong", "Controllers")),
-  h("div.controllers", controllers.map(controller => h("span", controller.id, controllerBadge(controller)))));
+  h("div.controllers", controllers.map(controller => h("span", controller.id, controllerBadge(controller, controllers)))));
 
 export function nodeCards(signal) {
   const element = h("div.cards");
@@ -55,7 +55,7 @@ function brokerTable(brokers, reports) {
 }
 
 const controllerTable = controllers => table([
-  ["Controller", c => `Controller ${c.id}`], ["State", controllerBadge], ["Address", c => c.peer, "mono"],
+  ["Controller", c => `Controller ${c.id}`], ["State", c => controllerBadge(c, controllers)], ["Address", c => c.peer, "mono"],
 ], controllers);
 
 export const nodesPage = {

@@ -74,7 +74,7 @@ function verdict() {
 function otherConsoles() {
   const others = brokers().filter(b => b.id !== cluster?.answeredBy && b.state === "active" && b.http).slice(0, offeredBrokers);
   const consoleOf = ({ http }) => `${location.protocol}//${http}/console/${location.hash}`;
-  return others.length > 0 && [" Or open this page on ", others.map((b, i) => [i > 0 && ", ", h("a", { href: consoleOf(b) }, `broker ${b.id}`)]), "."];
+  return others.length > 0 && [" This page is also on ", others.map((b, i) => [i > 0 && ", ", h("a", { href: consoleOf(b) }, `broker ${b.id}`)]), "."];
 }
 
 function lost() {
