@@ -10,7 +10,9 @@ import (
 type Role string
 
 // Roles returns those that a running member can have.
-func Roles() []Role { return []Role{roleOf(raft.Leader), roleOf(raft.Follower), roleOf(raft.Candidate)} }
+func Roles() []Role {
+	return []Role{roleOf(raft.Leader), roleOf(raft.Follower), roleOf(raft.Candidate)}
+}
 
 func roleOf(state raft.RaftState) Role { return Role(strings.ToLower(state.String())) }
 
