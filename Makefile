@@ -3,7 +3,7 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo deve
 LDFLAGS := -X github.com/sluicemq/sluice/internal/cli.version=$(VERSION)
 TOOLS   := $(CURDIR)/bin/tools
 
-.PHONY: run test test-k8s race lint build image load-image proto docs bench soak mutants clean
+.PHONY: run test test-k8s race lint build dist image load-image proto docs bench soak mutants clean
 
 run: build ## Start the local cluster
 	@exec bin/sluice dev
@@ -24,6 +24,11 @@ lint: $(TOOLS)/golangci-lint $(TOOLS)/buf ## Check Go and protobuf sources
 
 build: ## Build the three programs into bin/
 	CGO_ENABLED=0 go build -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
+
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+
+dist: ## Build an archive of the three programs for each of PLATFORMS into dist/
+	scripts/dist '$(VERSION)' '$(LDFLAGS)' $(PLATFORMS)
 
 IMAGE       ?= sluice:dev
 LOAD_IMAGE  ?= $(IMAGE)-load
