@@ -22,7 +22,7 @@ type consoleJSON struct {
 	host           string
 }
 
-func (j consoleJSON) ask(path string) (*http.Response, string) {
+func (j consoleJSON) ask(path string) (status int, _ http.Header, _ string) {
 	t, scheme := j.c.t, "http://"
 	t.Helper()
 	if j.c.Security() != nil {
@@ -38,17 +38,17 @@ func (j consoleJSON) ask(path string) (*http.Response, string) {
 	defer response.Body.Close()
 	body, err := io.ReadAll(response.Body)
 	must(t, err)
-	return response, string(body)
+	return response.StatusCode, response.Header, string(body)
 }
 
 // await waits for an answer that has the status and all of the texts, and returns it.
 func (j consoleJSON) await(route string, status int, texts ...string) (body string) {
 	j.c.t.Helper()
 	eventually(j.c.t, func() error {
-		var response *http.Response
-		response, body = j.ask("/console/api/" + route)
-		if response.StatusCode != status || slices.ContainsFunc(texts, func(text string) bool { return !strings.Contains(body, text) }) {
-			return fmt.Errorf("%s gave %s %.2000s, want %d with %q", route, response.Status, body, status, texts)
+		var got int
+		got, _, body = j.ask("/console/api/" + route)
+		if got != status || slices.ContainsFunc(texts, func(text string) bool { return !strings.Contains(body, text) }) {
+			return fmt.Errorf("%s gave %d %.2000s, want %d with %q", route, got, body, status, texts)
 		}
 		return nil
 	})
@@ -224,8 +224,8 @@ func TestConsoleRunsWithItsCallersRights(t *testing.T) {
 	allow(t, admin, "User:"+user, acl.Describe, acl.Resource{Type: acl.Group, Name: own}.Literal())
 
 	for _, stranger := range []consoleJSON{{c: c}, {c: c, user: user, password: "wrong"}} {
-		if response, _ := stranger.ask("/console/"); response.StatusCode != http.StatusUnauthorized || !strings.HasPrefix(response.Header.Get("WWW-Authenticate"), "Basic ") {
-			t.Errorf("a browser that has not logged in gets %s %v", response.Status, response.Header)
+		if status, header, _ := stranger.ask("/console/"); status != http.StatusUnauthorized || !strings.HasPrefix(header.Get("WWW-Authenticate"), "Basic ") {
+			t.Errorf("a browser that has not logged in gets %d %v", status, header)
 		}
 	}
 	// With authentication any name will do: a page on another site has no login for its own name.
@@ -238,7 +238,7 @@ func TestConsoleRunsWithItsCallersRights(t *testing.T) {
 	}
 	j.wantValues("records?topic="+own, "v v v")
 	j.await("topic?name="+listed, http.StatusOK, `"settings":[]`, `"readable":false`)
-	for _, route := range []string{"records?topic=" + listed, "search?key=k&topic=" + listed, "topic?name=" + hidden, "group?name=" + hidden, "traffic", "events"} {
+	for _, route := range []string{"records?topic=" + listed, "search?key=k&topic=" + listed, "topic?name=" + hidden, "group?name=" + hidden, "traffic", "events", "doctor"} {
 		j.await(route, http.StatusForbidden, "_AUTHORIZATION_FAILED")
 	}
 	revoke(t, admin, acl.Filter{Principal: "User:" + user})
@@ -254,10 +254,11 @@ func TestConsoleChangesNothingAndObeysItsSettings(t *testing.T) {
 		j.await(route, http.StatusNotFound)
 	}
 	j.await("groups", http.StatusOK, `{"groups":[],"total":0`)
+	j.await("doctor", http.StatusOK)
 	j.await("topics?internal=1", http.StatusOK, `"total":1,`)
 	consoleJSON{c: c, host: "other.example"}.await("map", http.StatusForbidden, "http.allowed.hosts")
-	if response, _ := j.ask("/"); response.Header.Get("Location") != "/console/" || c.ConsoleURL() != "http://"+c.node(1).HTTP+"/console/" {
-		t.Errorf("/ leads to %q, and the address is %s", response.Header.Get("Location"), c.ConsoleURL())
+	if _, header, _ := j.ask("/"); header.Get("Location") != "/console/" || c.ConsoleURL() != "http://"+c.node(1).HTTP+"/console/" {
+		t.Errorf("/ leads to %q, and the address is %s", header.Get("Location"), c.ConsoleURL())
 	}
 
 	off := startCluster(t, withBrokers(1), withControllers(1), withSetting("http.console.enable", "false"))
@@ -269,18 +270,20 @@ func TestConsoleChangesNothingAndObeysItsSettings(t *testing.T) {
 func TestConsoleAnswersWhileABrokerIsDead(t *testing.T) {
 	c := startCluster(t, withBrokers(2), withControllers(1))
 	j := consoleJSON{c: c}
-	_, err := c.client().Admin().CreateTopic(testContext(t), client.NewTopic{
-		Name: "orders", Placement: [][]client.BrokerID{{2, 1}, {2}}, Settings: map[string]string{"min.insync.replicas": "1"},
-	})
-	must(t, err)
-	_, err = c.producer().Send(testContext(t), client.Record{Topic: "orders", Key: []byte("k"), Value: []byte("kept"), Partition: client.InPartition(0)})
+	for name, placement := range map[string][][]client.BrokerID{"orders": {{1}, {2}}, "copied": {{2, 1}}} {
+		_, err := c.client().Admin().CreateTopic(testContext(t), client.NewTopic{Name: name, Placement: placement})
+		must(t, err)
+	}
+	c.awaitISR("copied", 2)
+	_, err := c.producer().Send(testContext(t), client.Record{Topic: "orders", Key: []byte("k"), Value: []byte("kept"), Partition: client.InPartition(0)})
 	must(t, err)
 	var before struct{ Tag string }
 	must(t, json.Unmarshal([]byte(j.await("map", http.StatusOK, `"orders"`)), &before))
 
 	c.kill(2)
 	j.await("map?after="+before.Tag, http.StatusOK, `"id":2,"state":"fenced"`, `"leader":1,"replicas":[2,1],"isr":[1]`, `"health":"offline"`)
-	j.await("events?kind=election&topic=orders", http.StatusOK, `"partition":0,"oldLeader":2,"leader":1,`, `"partition":1,"oldLeader":2,"leader":-1,`)
+	j.await("events?kind=election&topic=copied", http.StatusOK, `"partition":0,"oldLeader":2,"leader":1,`)
+	j.await("doctor", http.StatusOK, `"severity":"critical"`, "orders")
 	j.await("topic?name=orders", http.StatusOK, `"start":"0","end":"1"`, "orders/1 has no leader")
 	j.await("records?topic=orders", http.StatusOK, `"kept"`, "orders/1 has no leader")
 	j.await("search?topic=orders&key=k", http.StatusOK, `"kept"`, "orders/1 has no leader")

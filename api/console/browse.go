@@ -16,6 +16,8 @@ import (
 const (
 	// maxBrowsed bounds the partitions that pages go through together, and so the length of a cursor.
 	maxBrowsed = maxRecords
+	// maxFailed keeps partitions that cannot be read from taking all of those places.
+	maxFailed = 50
 	// browsers is how many partitions one request reads at once.
 	browsers = 4
 	// widening is how much further back each try looks, where markers, aborts or compaction have left offsets empty.
@@ -51,7 +53,7 @@ func (c *Console) browse(ctx context.Context, q *query) (any, error) {
 	view := recordsView{Records: []recordView{}, Remaining: max(0, len(ahead)-s.limit)}
 	ahead, waiting := first(ahead, s.limit), ahead[len(ahead)-view.Remaining:]
 	found, stretches := s.readAll(ctx, ahead, way)
-	for _, e := range first(slices.Concat(failed, waiting, exhausted), maxBrowsed-len(ahead)) {
+	for _, e := range first(slices.Concat(first(failed, maxFailed), waiting, exhausted), maxBrowsed-len(ahead)) {
 		stretches = append(stretches, e.stretch(e.at, e.at, e.err))
 	}
 	slices.SortFunc(stretches, func(a, b stretch) int { return cmp.Compare(a.Partition, b.Partition) })

@@ -26,8 +26,8 @@ const Path = "/console/"
 const (
 	maxWatchers  = 128
 	maxQuestions = 32
-	// maxScans is of those that read records or survey the cluster.
-	maxScans = 8
+	// maxScans is of those that read records, and maxSurveys of those that ask the doctor.
+	maxScans, maxSurveys = 8, 8
 	// maxWalks is how many go through every partition at once. The others wait, so that watchers cannot take all the cores.
 	maxWalks = 2
 )
@@ -56,8 +56,8 @@ type Console struct {
 	lend   Lender
 	mux    *http.ServeMux
 
-	watchers, questions, scans *limit.Room
-	walks                      chan struct{}
+	watchers, questions, scans, surveys *limit.Room
+	walks                               chan struct{}
 }
 
 // route is one kind of JSON. An answer of nil has no content.
@@ -79,6 +79,7 @@ func (c *Console) routes() []route {
 		{"groups", c.questions, c.groups},
 		{"group", c.questions, c.group},
 		{"events", c.questions, c.events},
+		{"doctor", c.surveys, c.doctor},
 		{"records", c.scans, c.browse},
 		{"search", c.scans, c.search},
 	}
@@ -96,7 +97,8 @@ func Routes() (patterns []string) {
 func New(b Broker, lend Lender) *Console {
 	c := &Console{
 		broker: b, lend: lend, mux: http.NewServeMux(), walks: make(chan struct{}, maxWalks),
-		watchers: limit.NewRoom(maxWatchers), questions: limit.NewRoom(maxQuestions), scans: limit.NewRoom(maxScans),
+		watchers: limit.NewRoom(maxWatchers), questions: limit.NewRoom(maxQuestions),
+		scans: limit.NewRoom(maxScans), surveys: limit.NewRoom(maxSurveys),
 	}
 	pages, _ := fs.Sub(static, "static") // fails only for an invalid name
 	c.mux.Handle("GET "+Path, http.StripPrefix(Path, http.FileServerFS(pages)))

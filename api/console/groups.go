@@ -30,7 +30,7 @@ func (c *Console) groups(ctx context.Context, q *query) (any, error) {
 		return groupSummary{
 			Name: g.Name, Type: g.Type, State: g.State, Members: g.Members, Lag: g.Records, LagMs: g.Age.Milliseconds(),
 			Lanes: each(first(g.Lanes, usualRows), func(l client.LaneLag) laneLag {
-				return laneLag{Topic: l.Topic, Lane: l.Lane, Lag: l.Records, LagMs: l.Age.Milliseconds(), Partial: l.Unmeasured+l.Uncommitted > 0}
+				return laneLag{Topic: l.Topic, Lane: l.Lane, Lag: l.Records, LagMs: l.Age.Milliseconds(), Partial: l.Unmeasured > 0}
 			}),
 		}
 	})

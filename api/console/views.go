@@ -237,7 +237,7 @@ type laneLag struct {
 	// Lag counts the records left to read, and LagMs is the age of the oldest.
 	Lag   int64 `json:"lag"`
 	LagMs int64 `json:"lagMs"`
-	// Partial says that some partitions could not be measured, or have no offset yet, so that the lag may be greater.
+	// Partial says that some partitions could not be measured, so that the lag may be greater.
 	Partial bool `json:"partial"`
 }
 
