@@ -69,6 +69,9 @@ func (h host) Hear(news link.News) error {
 	if !news.Heard.IsZero() {
 		h.ControllerHeard(news.Heard)
 	}
+	if news.Explained != nil {
+		h.b.history.add(news.Explained)
+	}
 	if news.Image != nil || news.Refusals != nil {
 		h.b.inbox.put(news)
 	}

@@ -56,6 +56,7 @@ type Node struct {
 	config Config
 	member *quorum.Member
 	server *grpc.Server
+	scribe *scribe
 	end    context.CancelFunc
 	tasks  sync.WaitGroup
 	close  func() error
@@ -78,10 +79,11 @@ func Start(config Config) (*Node, error) {
 		return nil, err
 	}
 	ctx, end := context.WithCancel(context.Background())
-	n := &Node{config: config, member: member, end: end, activated: make(chan struct{})}
+	n := &Node{config: config, member: member, scribe: newScribe(config.Logger), end: end, activated: make(chan struct{})}
 	n.server, n.close = newServer(n), sync.OnceValue(n.stop)
 	listener := config.Network.Listener(peer.Control)
 	n.tasks.Go(func() { _ = n.server.Serve(listener) }) // it ends only when the server or the network is closed
+	n.tasks.Go(func() { n.scribe.run(ctx) })
 	n.tasks.Go(func() { n.followLeadership(ctx) })
 	return n, nil
 }
@@ -98,6 +100,9 @@ func (n *Node) Image() *metadata.Image { return n.member.Image() }
 // RaftStatus returns what this node knows of Raft.
 func (n *Node) RaftStatus() quorum.RaftStatus { return n.member.RaftStatus() }
 
+// Tally counts the elections and ISR changes that this node has decided.
+func (n *Node) Tally() Tally { return n.scribe.counts() }
+
 // Active reports whether this is the active controller.
 func (n *Node) Active() bool {
 	t, _ := n.currentTerm()
@@ -112,6 +117,7 @@ func (n *Node) stop() error {
 	n.end()
 	n.server.Stop()
 	n.tasks.Wait()
+	n.scribe.flush(context.Background())
 	return err
 }
 
@@ -140,7 +146,7 @@ func (n *Node) lead(ctx context.Context) {
 		image, err := n.member.Barrier()
 		if err == nil {
 			n.config.Logger.Info("this is now the active controller", "version", image.Version())
-			t := newTerm(active.New(time.Now(), n.machineConfig(image), image), n.member, n.config.Network, n.config.Logger)
+			t := newTerm(active.New(time.Now(), n.machineConfig(image), image), n.member, n.config.Network, n.config.Logger, n.scribe)
 			n.setTerm(t)
 			err = t.run(ctx)
 			n.setTerm(nil)

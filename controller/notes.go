@@ -4,80 +4,141 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"time"
 
 	"github.com/sluicemq/sluice/controller/decide"
+	"github.com/sluicemq/sluice/internal/id"
+	"github.com/sluicemq/sluice/metadata"
 )
 
-// maxPartitionLines is how many partitions an entry may change and still get a log line for each. Beyond
-// that, it gets one for each reason.
-const maxPartitionLines = 20
+// maxWaitingNotes bounds the notes that wait for the log. It holds a change to every partition of the largest cluster.
+const maxWaitingNotes = metadata.MaxPartitions + 50_000
 
-// summary counts the partitions that one entry changed for one reason.
-type summary struct {
-	reason                string
-	partitions, elections int
-	alarming              int
-	example               string
+// Tally counts the events that a controller has decided since it started.
+type Tally struct {
+	// Elections counts changes of leader, with those that left a partition without one.
+	Elections           map[decide.Cause]int64
+	Shrinks, Expansions int64
 }
 
-func logNotes(ctx context.Context, logger *slog.Logger, notes []decide.Note) {
-	var changes []decide.Note
-	for _, note := range notes {
-		if note.Is == nil {
-			logger.Log(ctx, levelOf(note.Alarming), note.Reason)
-		} else {
-			changes = append(changes, note)
-		}
-	}
-	if len(changes) > maxPartitionLines {
-		for _, s := range summarise(changes) {
-			logger.Log(ctx, levelOf(s.alarming > 0), "partitions changed", "reason", s.reason,
-				"partitions", s.partitions, "elections", s.elections, "leaderless_or_unclean", s.alarming, "such_as", s.example)
-		}
+// scribe counts and logs the reasons for decisions. It writes on a goroutine of its own, so that neither a failover
+// of many partitions nor a log that nobody reads holds up the next decision.
+type scribe struct {
+	logger *slog.Logger
+	wake   chan struct{}
+
+	mu      sync.Mutex
+	waiting []timedNote
+	dropped int
+	tally   Tally
+}
+
+// timedNote has the time of its decision, which its line shows however much later that is written.
+type timedNote struct {
+	decide.Note
+	at time.Time
+}
+
+func newScribe(logger *slog.Logger) *scribe {
+	return &scribe{logger: logger, wake: make(chan struct{}, 1), tally: Tally{Elections: map[decide.Cause]int64{}}}
+}
+
+// take never waits for the log.
+func (s *scribe) take(notes []decide.Note) {
+	if len(notes) == 0 {
 		return
 	}
-	for _, note := range changes {
-		message, p := "ISR changed", note.Is
-		if p.LeaderEpoch != note.Was.LeaderEpoch {
-			message = "leader elected"
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	now := time.Now()
+	for _, note := range notes {
+		if len(s.waiting) < maxWaitingNotes {
+			s.waiting = append(s.waiting, timedNote{note, now})
+		} else {
+			s.dropped++
 		}
-		if len(p.ISR) == 0 {
-			message = "partition has no leader"
+		if note.LeaderChanged() {
+			s.tally.Elections[note.Cause]++
 		}
-		attrs := []any{"partition", nameOf(note), "reason", note.Reason, "leader", p.Leader, "epoch", p.LeaderEpoch, "isr", p.ISR, "was", note.Was.ISR}
-		if len(p.Eligible)+len(p.LastKnown) > 0 {
-			attrs = append(attrs, "eligible", p.Eligible, "last_known", p.LastKnown)
+		if note.Shrank() {
+			s.tally.Shrinks++
 		}
-		logger.Log(ctx, levelOf(note.Alarming), message, attrs...)
+		if note.Expanded() {
+			s.tally.Expansions++
+		}
+	}
+	select {
+	case s.wake <- struct{}{}:
+	default:
 	}
 }
 
-func summarise(changes []decide.Note) []*summary {
-	var summaries []*summary
-	byReason := map[string]*summary{}
-	for _, note := range changes {
-		s := byReason[note.Reason]
-		if s == nil {
-			s = &summary{reason: note.Reason, example: nameOf(note)}
-			summaries, byReason[note.Reason] = append(summaries, s), s
-		}
-		s.partitions++
-		if note.Is.LeaderEpoch != note.Was.LeaderEpoch && len(note.Is.ISR) > 0 {
-			s.elections++
-		}
-		if note.Alarming {
-			s.alarming++
-			s.example = nameOf(note)
-		}
-	}
-	return summaries
+func (s *scribe) counts() Tally {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	tally := s.tally
+	tally.Elections = maps.Clone(tally.Elections)
+	return tally
 }
 
-func nameOf(note decide.Note) string { return fmt.Sprintf("%s/%d", note.Topic, note.Partition) }
-
-func levelOf(alarming bool) slog.Level {
-	if alarming {
-		return slog.LevelWarn
+// run writes until ctx ends. What is taken after that needs a [scribe.flush].
+func (s *scribe) run(ctx context.Context) {
+	for {
+		select {
+		case <-s.wake:
+			s.flush(ctx)
+		case <-ctx.Done():
+			return
+		}
 	}
-	return slog.LevelInfo
+}
+
+func (s *scribe) flush(ctx context.Context) {
+	s.mu.Lock()
+	notes, dropped := s.waiting, s.dropped
+	s.waiting, s.dropped = nil, 0
+	s.mu.Unlock()
+	for _, note := range notes {
+		if line := note.line(); s.logger.Enabled(ctx, line.Level) {
+			_ = s.logger.Handler().Handle(ctx, line) // there is nowhere to tell that the log has failed
+		}
+	}
+	if dropped > 0 {
+		s.logger.WarnContext(ctx, "the log is read too slowly, so some decisions are missing from it", "lines", dropped)
+	}
+}
+
+func (note timedNote) line() slog.Record {
+	level, p := slog.LevelInfo, note.Is
+	if note.Alarming {
+		level = slog.LevelWarn
+	}
+	var message string
+	switch {
+	case p == nil:
+		return slog.NewRecord(note.at, level, note.Reason, 0)
+	case note.LeaderChanged() && p.Leader == id.NoNode:
+		message = "partition has no leader"
+	case note.LeaderChanged():
+		message = "leader elected"
+	case note.IsEvent():
+		message = "ISR changed"
+	case !slices.Equal(p.Replicas, note.Was.Replicas):
+		message = "replicas changed"
+	default:
+		message, level = "partition changed", slog.LevelDebug
+	}
+	line := slog.NewRecord(note.at, level, message, 0)
+	line.AddAttrs(
+		slog.String("partition", fmt.Sprintf("%s/%d", note.Topic, note.Partition)), slog.String("cause", string(note.Cause)), slog.String("reason", note.Reason),
+		slog.Int("leader", int(p.Leader)), slog.Int("old_leader", int(note.Was.Leader)), slog.Int("epoch", int(p.LeaderEpoch)),
+		slog.Any("isr", p.ISR), slog.Any("old_isr", note.Was.ISR),
+	)
+	if len(p.Eligible)+len(p.LastKnown) > 0 {
+		line.AddAttrs(slog.Any("eligible", p.Eligible), slog.Any("last_known", p.LastKnown))
+	}
+	return line
 }

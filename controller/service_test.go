@@ -4,19 +4,16 @@ import (
 	"context"
 	"errors"
 	"io"
-	"log/slog"
 	"strings"
 	"testing"
 	"time"
 
 	"go.uber.org/goleak"
 
-	"github.com/sluicemq/sluice/controller/decide"
 	"github.com/sluicemq/sluice/errcode"
 	"github.com/sluicemq/sluice/internal/id"
 	"github.com/sluicemq/sluice/internal/leaks"
 	"github.com/sluicemq/sluice/metadata"
-	"github.com/sluicemq/sluice/metadata/metadatatest"
 	clusterv1 "github.com/sluicemq/sluice/proto/cluster/v1"
 )
 
@@ -87,7 +84,7 @@ func TestADeadBrokerIsFencedWithoutWaitingForItsTimeout(t *testing.T) {
 		t.Errorf("broker 2 has %+v, want it to lead both partitions", load)
 	}
 	c.await("the election is logged", func() bool {
-		return strings.Contains(c.log.String(), `partition=orders/0 reason="broker 1 was fenced: its process has ended" leader=2 epoch=1 isr=[2] was="[1 2]"`)
+		return strings.Contains(c.log.String(), `partition=orders/0 cause=broker_fenced reason="broker 1 was fenced: its process has ended" leader=2 old_leader=1 epoch=1 isr=[2] old_isr="[1 2]"`)
 	})
 }
 
@@ -117,18 +114,5 @@ func TestABrokerThatDoesNotReadIsDroppedAndGetsASnapshot(t *testing.T) {
 	image := follow(c.session(t.Context(), c.active(), port), metadata.Empty(), func(im *metadata.Image) bool { return im.Version() > 0 })
 	if image.PartitionCount() != 2*metadata.MaxTopicPartitions || image.NextProducerID() != 1000 || image.Broker(1).Epoch != 1 {
 		t.Errorf("got %d partitions, producer id %d and %+v", image.PartitionCount(), image.NextProducerID(), image.Broker(1))
-	}
-}
-
-func TestALargeEntryIsLoggedInShort(t *testing.T) {
-	m := metadatatest.New(1, 2, 3)
-	m.CreateTopic("orders", 300, 3)
-	draft := decide.New(m.Image(), func(id.Node) bool { return true })
-	draft.Fence(1, "it is a test")
-
-	var log strings.Builder
-	logNotes(t.Context(), slog.New(slog.NewTextHandler(&log, nil)), draft.Notes())
-	if got := log.String(); strings.Count(got, "\n") != 2 || !strings.Contains(got, "partitions=300 elections=100 leaderless_or_unclean=0") {
-		t.Errorf("got\n%s", got)
 	}
 }

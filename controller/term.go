@@ -18,6 +18,7 @@ type term struct {
 	member  *quorum.Member
 	network *peer.Network
 	logger  *slog.Logger
+	scribe  *scribe
 	tasks   sync.WaitGroup
 
 	// inbox has no buffer, so a sender knows whether the machine got its event.
@@ -36,9 +37,9 @@ type envelope struct {
 	reply  chan<- *clusterv1.ChangeResponse
 }
 
-func newTerm(machine *active.Machine, member *quorum.Member, network *peer.Network, logger *slog.Logger) *term {
+func newTerm(machine *active.Machine, member *quorum.Member, network *peer.Network, logger *slog.Logger, scribe *scribe) *term {
 	return &term{
-		machine: machine, member: member, network: network, logger: logger,
+		machine: machine, member: member, network: network, logger: logger, scribe: scribe,
 		inbox: make(chan envelope), failed: make(chan error, 1), over: make(chan struct{}),
 		outboxes: map[active.Stream]*outbox{}, callers: map[active.Request]chan<- *clusterv1.ChangeResponse{},
 	}
@@ -121,7 +122,7 @@ func (t *term) step(ctx context.Context, event active.Event) time.Time {
 	if actions.Log != nil {
 		t.tasks.Go(func() { t.log(actions.Log) })
 	}
-	logNotes(ctx, t.logger, actions.Notes)
+	t.scribe.take(actions.Notes)
 	return actions.Wake
 }
 

@@ -41,6 +41,8 @@ type News struct {
 	Recovery id.Recovery
 	// Image is a newer image than any before.
 	Image *metadata.Image
+	// Explained is the entry that made Image, if it came with the reasons for elections or ISR changes.
+	Explained *clusterv1.Committed
 	// Heard is a time from which silence cannot get the broker fenced for a session timeout.
 	Heard    time.Time
 	Refusals *clusterv1.Refusals
@@ -143,7 +145,11 @@ func (s *Session) Receive(now time.Time, resp *clusterv1.SessionResponse) (News,
 		return s.snapshotPart(m.Snapshot)
 	case *clusterv1.SessionResponse_Committed:
 		if version := id.ImageVersion(m.Committed.GetVersion()); version > s.image.Version() {
-			return s.advance(s.image.Apply(version, m.Committed.GetEntry()))
+			news, err := s.advance(s.image.Apply(version, m.Committed.GetEntry()))
+			if err == nil && len(m.Committed.GetExplanations()) > 0 {
+				news.Explained = m.Committed
+			}
+			return news, err
 		}
 	case *clusterv1.SessionResponse_HeartbeatAck:
 		// From when the heartbeat left, for the answer may have waited in a socket while we were paused.

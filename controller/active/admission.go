@@ -77,7 +77,7 @@ func (m *Machine) examine(image *metadata.Image, a *applicant) (wait bool, err e
 }
 
 // welcome gives an admitted broker its stream and the image. entry is the one just committed, if any.
-func (m *Machine) welcome(a *applicant, entry *clusterv1.Entry) {
+func (m *Machine) welcome(a *applicant, last *clusterv1.Committed) {
 	s := m.sessions[a.node]
 	m.hangUp(s)
 	s.stream, s.heard, s.drain = a.stream, m.awake, a.register.GetDrain()
@@ -90,8 +90,8 @@ func (m *Machine) welcome(a *applicant, entry *clusterv1.Entry) {
 	}))
 	switch has, version := a.register.GetImageVersion(), uint64(m.image.Version()); {
 	case has == version:
-	case has != 0 && has == entry.GetBaseVersion():
-		m.send(a.stream, committed(&clusterv1.Committed{Version: version, Entry: entry}))
+	case has != 0 && has == last.GetEntry().GetBaseVersion():
+		m.send(a.stream, committed(last))
 	default:
 		m.actions.Sends = append(m.actions.Sends, Send{Stream: a.stream, Snapshot: m.image})
 	}

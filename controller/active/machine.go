@@ -70,6 +70,8 @@ type decision struct {
 	admitted []*applicant
 	refusals []Send
 	replies  []Reply
+	// committed is the entry as brokers get it.
+	committed *clusterv1.Committed
 }
 
 // New starts a term. Every broker gets a whole session timeout to find this controller. The caller should
@@ -156,7 +158,9 @@ func (Tick) happen(*Machine) {}
 func (e Committed) happen(m *Machine) {
 	d := m.pending
 	m.image, m.actions.Notes = e.Image, d.notes
-	message := committed(&clusterv1.Committed{Version: uint64(m.image.Version()), Entry: d.entry})
+	d.committed = &clusterv1.Committed{Version: uint64(m.image.Version()), Entry: d.entry}
+	explain(d.committed, m.now, d.notes)
+	message := committed(d.committed)
 	for s := range m.eachSession {
 		m.send(s.stream, message)
 	}
@@ -169,7 +173,7 @@ func (e Committed) happen(m *Machine) {
 // conclude tells everyone who waits for a decision, which the image now shows.
 func (m *Machine) conclude(d *decision) {
 	for _, a := range d.admitted {
-		m.welcome(a, d.entry)
+		m.welcome(a, d.committed)
 	}
 	for _, refusal := range d.refusals {
 		if m.streams[refusal.Stream] != nil {

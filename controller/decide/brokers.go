@@ -92,7 +92,7 @@ func (d *Draft) Register(r *clusterv1.Register) id.BrokerEpoch {
 		d.notef(`broker %d was decommissioned, and gets no replicas until "sluice broker recommission %[1]d"`, b.ID)
 	}
 
-	d.settleBroker(b.ID, reason, func(r *revision) {
+	d.settleBroker(b.ID, BrokerRegistered, reason, func(r *revision) {
 		// What it appended as leader under the old epoch may be gone, and must not be written anew in that epoch.
 		r.newEpoch = r.leader == b.ID
 		if !clean {
@@ -140,34 +140,34 @@ func (d *Draft) Drain(node id.Node, why clusterv1.DrainReason) {
 	}
 	b.State, b.Stopping = metadata.Draining, stopping
 	d.edit.PutBroker(b)
-	reason := fmt.Sprintf("broker %d is stopping", node)
+	cause, reason := BrokerStopping, fmt.Sprintf("broker %d is stopping", node)
 	if !stopping {
-		reason = fmt.Sprintf("the disk of broker %d is full, failing or stalled", node)
+		cause, reason = DiskUnfit, fmt.Sprintf("the disk of broker %d is full, failing or stalled", node)
 	}
 	d.notes = append(d.notes, Note{Reason: reason, Alarming: !stopping})
-	d.settleBroker(node, reason, func(*revision) {})
+	d.settleBroker(node, cause, reason, func(*revision) {})
 }
 
 // Fence ends a registered broker's epoch, moves all that it leads, and takes it out of every ISR.
-func (d *Draft) Fence(node id.Node, cause string) {
+func (d *Draft) Fence(node id.Node, why string) {
 	b := *d.edit.Broker(node)
 	if b.State == metadata.Fenced {
 		return
 	}
 	b.State = metadata.Fenced
 	d.edit.PutBroker(b)
-	reason := fmt.Sprintf("broker %d was fenced: %s", node, cause)
+	reason := fmt.Sprintf("broker %d was fenced: %s", node, why)
 	d.notes = append(d.notes, Note{Reason: reason, Alarming: !b.Stopping})
-	d.settleBroker(node, reason, func(*revision) {})
+	d.settleBroker(node, BrokerFenced, reason, func(*revision) {})
 }
 
 // settleBroker revises every partition that has the broker in its ISR or Eligible.
-func (d *Draft) settleBroker(node id.Node, reason string, change func(*revision)) {
+func (d *Draft) settleBroker(node id.Node, cause Cause, reason string, change func(*revision)) {
 	for tp, p := range d.edit.Partitions() {
 		if nodes(p.ISR).has(node) || nodes(p.Eligible).has(node) {
 			r := revise(tp, p)
 			change(r)
-			d.settle(r, reason)
+			d.settle(r, cause, reason)
 		}
 	}
 }

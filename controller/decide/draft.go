@@ -34,17 +34,6 @@ type Draft struct {
 	notes   []Note
 }
 
-// Note explains one decision to the operator.
-type Note struct {
-	Reason string
-	// Alarming is set if records may have been lost, or a partition was left without a leader.
-	Alarming bool
-	// The rest is set if the decision changed a partition.
-	Topic     string
-	Partition id.Partition
-	Was, Is   *metadata.Partition
-}
-
 // New starts a draft. inTouch tells which brokers are known to be running under the epoch that the image
 // gives them. A broker that is not fenced yet may well be dead, as just after the whole cluster has crashed.
 func New(image *metadata.Image, inTouch func(id.Node) bool) *Draft {

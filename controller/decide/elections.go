@@ -33,7 +33,7 @@ func (d *Draft) Recover(tp id.TopicPartition, reports []Report, graceOver bool) 
 	if best := d.bestLog(p, reports); len(p.Eligible) == 0 && len(silent.where(nodes(p.LastKnown).has)) == 0 && d.canLead(best.Node) {
 		r := revise(tp, p)
 		r.install(best.Node)
-		d.settle(r, "it has the best log of all that were last in sync")
+		d.settle(r, BestLog, "it has the best log of all that were last in sync")
 		return
 	}
 	// A move's unfinished or emptied copy must not bring about an election that would not be held without it.
@@ -50,7 +50,7 @@ func (d *Draft) electUnclean(tp id.TopicPartition, p *metadata.Partition, leader
 	r.install(leader)
 	// From here on the new leader's log is the truth, and having had the old one counts for nothing.
 	r.complete, r.recent, r.unclean = nil, nil, true
-	d.settle(r, "unclean election, which may lose acknowledged records: "+why)
+	d.settle(r, Unclean, "unclean election, which may lose acknowledged records: "+why)
 }
 
 // ElectUnclean gives a partition that has no leader to the live replica with the best log. It returns that
@@ -92,7 +92,7 @@ func (d *Draft) ElectPreferred(tp id.TopicPartition) (id.Node, error) {
 	}
 	r := revise(tp, p)
 	r.install(preferred)
-	d.settle(r, "the preferred replica is in sync")
+	d.settle(r, Preferred, "the preferred replica is in sync")
 	return preferred, nil
 }
 
@@ -129,7 +129,7 @@ func (d *Draft) DeposeCutOff(leader id.Node, cannotReach []id.Node) (deposed boo
 			r := revise(tp, p)
 			r.isr = r.isr.without(leader)
 			r.install(d.leastBusy(candidates))
-			d.settle(r, reason)
+			d.settle(r, LeaderCutOff, reason)
 			deposed = true
 		}
 	}

@@ -61,14 +61,14 @@ func (d *Draft) Propose(from id.Node, epoch id.BrokerEpoch, proposal *clusterv1.
 		return Refused
 	}
 
-	reason := "a replica caught up"
+	cause, reason := CaughtUp, "a replica caught up"
 	if len(nodes(p.ISR).without(isr...)) > 0 {
-		reason = "a replica fell behind"
+		cause, reason = FellBehind, "a replica fell behind"
 	}
 	r := revise(tp, p)
 	r.isr, r.complete = isr, append(r.complete, isr...)
 	r.vouched, r.newVersion = true, true
-	d.settle(r, reason)
+	d.settle(r, cause, reason)
 	return Accepted
 }
 
@@ -87,14 +87,14 @@ func (d *Draft) Lose(from id.Node, epoch id.BrokerEpoch, loss *clusterv1.Loss) {
 	// The replica is about to cut its log. A new epoch voids all that it has told the leader of its progress,
 	// and any proposal made from that.
 	r.newEpoch = p.Leader != id.NoNode
-	d.settle(r, fmt.Sprintf("the replica on broker %d is damaged", from))
+	d.settle(r, ReplicaDamaged, fmt.Sprintf("the replica on broker %d is damaged", from))
 }
 
 // PruneLastKnown empties LastKnown wherever enough of the ISR has turned out to be running.
 func (d *Draft) PruneLastKnown() {
 	for tp, p := range d.edit.Partitions() {
 		if len(p.LastKnown) > 0 && len(p.ISR) >= p.MinISR {
-			d.settle(revise(tp, p), "the ISR has outlived its former members")
+			d.settle(revise(tp, p), Upkeep, "the ISR has outlived its former members")
 		}
 	}
 }
@@ -107,7 +107,7 @@ func (d *Draft) followMinISR(topic id.Topic) {
 			r := revise(id.TopicPartition{Topic: topic, Partition: id.Partition(i)}, p)
 			// Under a lower minimum the leader may commit records that Eligible lacks.
 			r.minISR, r.complete = minISR, r.isr
-			d.settle(r, "min.insync.replicas changed")
+			d.settle(r, Upkeep, "min.insync.replicas changed")
 		}
 	}
 }

@@ -74,7 +74,7 @@ func (d *Draft) checkTarget(t *metadata.Topic, p *metadata.Partition, name strin
 func (d *Draft) aim(tp id.TopicPartition, p *metadata.Partition, to nodes, reason string) {
 	r := revise(tp, p)
 	r.steer(&metadata.Move{From: p.Origin(), To: to, Abandoned: nodes(p.Replicas).without(p.Origin()...).without(to...)})
-	d.settle(r, reason)
+	d.settle(r, Moved, reason)
 }
 
 func (r *revision) steer(move *metadata.Move) {
@@ -138,7 +138,7 @@ func (d *Draft) TidyMoves(applied func(id.Node) id.ImageVersion) {
 		if len(r.departed) < len(p.Departed) {
 			reason = "a replica that moved away is gone"
 		}
-		d.settle(r, reason)
+		d.settle(r, Moved, reason)
 	}
 }
 

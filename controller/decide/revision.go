@@ -57,7 +57,7 @@ func (r *revision) install(leader id.Node) {
 }
 
 // settle completes a revision, and records it if it changes anything.
-func (d *Draft) settle(r *revision, reason string) {
+func (d *Draft) settle(r *revision, cause Cause, reason string) {
 	if !r.isr.has(r.leader) || !d.active(r.leader) {
 		if successor := d.successor(r); successor != id.NoNode {
 			r.install(successor)
@@ -65,8 +65,10 @@ func (d *Draft) settle(r *revision, reason string) {
 			r.leader, r.isr = id.NoNode, nil
 		}
 	}
-	if r.move != nil {
-		d.advanceMove(r)
+	if leader := r.leader; r.move != nil {
+		if d.advanceMove(r); r.leader != leader && leader == r.was.Leader {
+			cause = Moved
+		}
 	}
 	replicas := r.replicas
 	isr := replicas.where(func(n id.Node) bool { return r.isr.has(n) && (n == r.leader || d.active(n)) })
@@ -101,8 +103,8 @@ func (d *Draft) settle(r *revision, reason string) {
 		reason += fmt.Sprintf("; its move has ended on brokers %v", is.Replicas)
 	}
 	d.notes = append(d.notes, Note{
-		Reason: reason, Topic: t.Name, Partition: r.tp.Partition, Was: r.was, Is: is,
-		Alarming: r.unclean || is.Leader == id.NoNode && r.was.Leader != id.NoNode,
+		Cause: cause, Reason: reason, Topic: t.Name, Partition: r.tp.Partition, Was: r.was, Is: is,
+		Alarming: r.unclean || is.Leader == id.NoNode && r.was.Leader != id.NoNode && !d.shutDownBy(r.was.Leader),
 	})
 }
 

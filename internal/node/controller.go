@@ -29,6 +29,7 @@ func (p *process) runController(ctx context.Context) error {
 		return err
 	}
 	p.metrics.Register(controllerGauges(c))
+	p.metrics.Register(eventCounters(c))
 	access := p.controllerAccess(c)
 	p.web.SetAccess(access)
 	reviews := time.Tick(reviewInterval)

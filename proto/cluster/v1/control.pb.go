@@ -130,7 +130,7 @@ func (x SettingEdit_Op) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use SettingEdit_Op.Descriptor instead.
 func (SettingEdit_Op) EnumDescriptor() ([]byte, []int) {
-	return file_cluster_v1_control_proto_rawDescGZIP(), []int{24, 0}
+	return file_cluster_v1_control_proto_rawDescGZIP(), []int{26, 0}
 }
 
 // Op is what is done to the controller.
@@ -183,7 +183,7 @@ func (x ChangeQuorum_Op) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use ChangeQuorum_Op.Descriptor instead.
 func (ChangeQuorum_Op) EnumDescriptor() ([]byte, []int) {
-	return file_cluster_v1_control_proto_rawDescGZIP(), []int{38, 0}
+	return file_cluster_v1_control_proto_rawDescGZIP(), []int{40, 0}
 }
 
 // Expect is what must be true beforehand.
@@ -233,7 +233,7 @@ func (x AlterUser_Expect) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use AlterUser_Expect.Descriptor instead.
 func (AlterUser_Expect) EnumDescriptor() ([]byte, []int) {
-	return file_cluster_v1_control_proto_rawDescGZIP(), []int{41, 0}
+	return file_cluster_v1_control_proto_rawDescGZIP(), []int{43, 0}
 }
 
 // Error is a refusal.
@@ -1379,8 +1379,12 @@ func (x *SnapshotPart) GetLast() bool {
 type Committed struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The version of the image that the entry makes.
-	Version       uint64 `protobuf:"varint,1,opt,name=version,proto3" json:"version,omitempty"`
-	Entry         *Entry `protobuf:"bytes,2,opt,name=entry,proto3" json:"entry,omitempty"`
+	Version uint64 `protobuf:"varint,1,opt,name=version,proto3" json:"version,omitempty"`
+	Entry   *Entry `protobuf:"bytes,2,opt,name=entry,proto3" json:"entry,omitempty"`
+	// The entry's elections and ISR changes, for operators. They are no part of the log, and nothing may depend on them.
+	Explanations []*Explanation `protobuf:"bytes,3,rep,name=explanations,proto3" json:"explanations,omitempty"`
+	// The controller's clock, in milliseconds since 1970. It is set if there are explanations.
+	TimeMs        int64 `protobuf:"varint,4,opt,name=time_ms,json=timeMs,proto3" json:"time_ms,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1429,6 +1433,174 @@ func (x *Committed) GetEntry() *Entry {
 	return nil
 }
 
+func (x *Committed) GetExplanations() []*Explanation {
+	if x != nil {
+		return x.Explanations
+	}
+	return nil
+}
+
+func (x *Committed) GetTimeMs() int64 {
+	if x != nil {
+		return x.TimeMs
+	}
+	return 0
+}
+
+// Explanation says why some partitions of a topic changed.
+type Explanation struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Topic         string                 `protobuf:"bytes,1,opt,name=topic,proto3" json:"topic,omitempty"`
+	Cause         string                 `protobuf:"bytes,2,opt,name=cause,proto3" json:"cause,omitempty"`
+	Reason        string                 `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
+	Transitions   []*Transition          `protobuf:"bytes,4,rep,name=transitions,proto3" json:"transitions,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Explanation) Reset() {
+	*x = Explanation{}
+	mi := &file_cluster_v1_control_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Explanation) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Explanation) ProtoMessage() {}
+
+func (x *Explanation) ProtoReflect() protoreflect.Message {
+	mi := &file_cluster_v1_control_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Explanation.ProtoReflect.Descriptor instead.
+func (*Explanation) Descriptor() ([]byte, []int) {
+	return file_cluster_v1_control_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *Explanation) GetTopic() string {
+	if x != nil {
+		return x.Topic
+	}
+	return ""
+}
+
+func (x *Explanation) GetCause() string {
+	if x != nil {
+		return x.Cause
+	}
+	return ""
+}
+
+func (x *Explanation) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *Explanation) GetTransitions() []*Transition {
+	if x != nil {
+		return x.Transitions
+	}
+	return nil
+}
+
+// Transition is a change of one partition's leader or ISR. A leader is -1 if there is none.
+type Transition struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Partition     int32                  `protobuf:"varint,1,opt,name=partition,proto3" json:"partition,omitempty"`
+	OldLeader     int32                  `protobuf:"zigzag32,2,opt,name=old_leader,json=oldLeader,proto3" json:"old_leader,omitempty"`
+	Leader        int32                  `protobuf:"zigzag32,3,opt,name=leader,proto3" json:"leader,omitempty"`
+	LeaderEpoch   int32                  `protobuf:"varint,4,opt,name=leader_epoch,json=leaderEpoch,proto3" json:"leader_epoch,omitempty"`
+	OldIsr        []int32                `protobuf:"varint,5,rep,packed,name=old_isr,json=oldIsr,proto3" json:"old_isr,omitempty"`
+	Isr           []int32                `protobuf:"varint,6,rep,packed,name=isr,proto3" json:"isr,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Transition) Reset() {
+	*x = Transition{}
+	mi := &file_cluster_v1_control_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Transition) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Transition) ProtoMessage() {}
+
+func (x *Transition) ProtoReflect() protoreflect.Message {
+	mi := &file_cluster_v1_control_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Transition.ProtoReflect.Descriptor instead.
+func (*Transition) Descriptor() ([]byte, []int) {
+	return file_cluster_v1_control_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *Transition) GetPartition() int32 {
+	if x != nil {
+		return x.Partition
+	}
+	return 0
+}
+
+func (x *Transition) GetOldLeader() int32 {
+	if x != nil {
+		return x.OldLeader
+	}
+	return 0
+}
+
+func (x *Transition) GetLeader() int32 {
+	if x != nil {
+		return x.Leader
+	}
+	return 0
+}
+
+func (x *Transition) GetLeaderEpoch() int32 {
+	if x != nil {
+		return x.LeaderEpoch
+	}
+	return 0
+}
+
+func (x *Transition) GetOldIsr() []int32 {
+	if x != nil {
+		return x.OldIsr
+	}
+	return nil
+}
+
+func (x *Transition) GetIsr() []int32 {
+	if x != nil {
+		return x.Isr
+	}
+	return nil
+}
+
 // HeartbeatAck promises that silence will not fence the broker within a session timeout of the heartbeat.
 // It follows every entry that was committed before it.
 type HeartbeatAck struct {
@@ -1440,7 +1612,7 @@ type HeartbeatAck struct {
 
 func (x *HeartbeatAck) Reset() {
 	*x = HeartbeatAck{}
-	mi := &file_cluster_v1_control_proto_msgTypes[14]
+	mi := &file_cluster_v1_control_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1452,7 +1624,7 @@ func (x *HeartbeatAck) String() string {
 func (*HeartbeatAck) ProtoMessage() {}
 
 func (x *HeartbeatAck) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_v1_control_proto_msgTypes[14]
+	mi := &file_cluster_v1_control_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1465,7 +1637,7 @@ func (x *HeartbeatAck) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HeartbeatAck.ProtoReflect.Descriptor instead.
 func (*HeartbeatAck) Descriptor() ([]byte, []int) {
-	return file_cluster_v1_control_proto_rawDescGZIP(), []int{14}
+	return file_cluster_v1_control_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *HeartbeatAck) GetToken() int64 {
@@ -1487,7 +1659,7 @@ type Refusals struct {
 
 func (x *Refusals) Reset() {
 	*x = Refusals{}
-	mi := &file_cluster_v1_control_proto_msgTypes[15]
+	mi := &file_cluster_v1_control_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1499,7 +1671,7 @@ func (x *Refusals) String() string {
 func (*Refusals) ProtoMessage() {}
 
 func (x *Refusals) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_v1_control_proto_msgTypes[15]
+	mi := &file_cluster_v1_control_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1512,7 +1684,7 @@ func (x *Refusals) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Refusals.ProtoReflect.Descriptor instead.
 func (*Refusals) Descriptor() ([]byte, []int) {
-	return file_cluster_v1_control_proto_rawDescGZIP(), []int{15}
+	return file_cluster_v1_control_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Refusals) GetProposals() []*ISRProposal {
@@ -1553,7 +1725,7 @@ type ChangeRequest struct {
 
 func (x *ChangeRequest) Reset() {
 	*x = ChangeRequest{}
-	mi := &file_cluster_v1_control_proto_msgTypes[16]
+	mi := &file_cluster_v1_control_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1565,7 +1737,7 @@ func (x *ChangeRequest) String() string {
 func (*ChangeRequest) ProtoMessage() {}
 
 func (x *ChangeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_v1_control_proto_msgTypes[16]
+	mi := &file_cluster_v1_control_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1578,7 +1750,7 @@ func (x *ChangeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChangeRequest.ProtoReflect.Descriptor instead.
 func (*ChangeRequest) Descriptor() ([]byte, []int) {
-	return file_cluster_v1_control_proto_rawDescGZIP(), []int{16}
+	return file_cluster_v1_control_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ChangeRequest) GetValidateOnly() bool {
@@ -1865,7 +2037,7 @@ type ReplicaList struct {
 
 func (x *ReplicaList) Reset() {
 	*x = ReplicaList{}
-	mi := &file_cluster_v1_control_proto_msgTypes[17]
+	mi := &file_cluster_v1_control_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1877,7 +2049,7 @@ func (x *ReplicaList) String() string {
 func (*ReplicaList) ProtoMessage() {}
 
 func (x *ReplicaList) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_v1_control_proto_msgTypes[17]
+	mi := &file_cluster_v1_control_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1890,7 +2062,7 @@ func (x *ReplicaList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReplicaList.ProtoReflect.Descriptor instead.
 func (*ReplicaList) Descriptor() ([]byte, []int) {
-	return file_cluster_v1_control_proto_rawDescGZIP(), []int{17}
+	return file_cluster_v1_control_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ReplicaList) GetNodes() []int32 {
@@ -1916,7 +2088,7 @@ type CreateTopic struct {
 
 func (x *CreateTopic) Reset() {
 	*x = CreateTopic{}
-	mi := &file_cluster_v1_control_proto_msgTypes[18]
+	mi := &file_cluster_v1_control_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1928,7 +2100,7 @@ func (x *CreateTopic) String() string {
 func (*CreateTopic) ProtoMessage() {}
 
 func (x *CreateTopic) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_v1_control_proto_msgTypes[18]
+	mi := &file_cluster_v1_control_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1941,7 +2113,7 @@ func (x *CreateTopic) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateTopic.ProtoReflect.Descriptor instead.
 func (*CreateTopic) Descriptor() ([]byte, []int) {
-	return file_cluster_v1_control_proto_rawDescGZIP(), []int{18}
+	return file_cluster_v1_control_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *CreateTopic) GetTopicId() []byte {
@@ -1996,7 +2168,7 @@ type DeleteTopic struct {
 
 func (x *DeleteTopic) Reset() {
 	*x = DeleteTopic{}
-	mi := &file_cluster_v1_control_proto_msgTypes[19]
+	mi := &file_cluster_v1_control_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2008,7 +2180,7 @@ func (x *DeleteTopic) String() string {
 func (*DeleteTopic) ProtoMessage() {}
 
 func (x *DeleteTopic) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_v1_control_proto_msgTypes[19]
+	mi := &file_cluster_v1_control_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2021,7 +2193,7 @@ func (x *DeleteTopic) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteTopic.ProtoReflect.Descriptor instead.
 func (*DeleteTopic) Descriptor() ([]byte, []int) {
-	return file_cluster_v1_control_proto_rawDescGZIP(), []int{19}
+	return file_cluster_v1_control_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *DeleteTopic) GetTopicId() []byte {
@@ -2045,7 +2217,7 @@ type GrowTopic struct {
 
 func (x *GrowTopic) Reset() {
 	*x = GrowTopic{}
-	mi := &file_cluster_v1_control_proto_msgTypes[20]
+	mi := &file_cluster_v1_control_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2057,7 +2229,7 @@ func (x *GrowTopic) String() string {
 func (*GrowTopic) ProtoMessage() {}
 
 func (x *GrowTopic) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_v1_control_proto_msgTypes[20]
+	mi := &file_cluster_v1_control_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2070,7 +2242,7 @@ func (x *GrowTopic) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GrowTopic.ProtoReflect.Descriptor instead.
 func (*GrowTopic) Descriptor() ([]byte, []int) {
-	return file_cluster_v1_control_proto_rawDescGZIP(), []int{20}
+	return file_cluster_v1_control_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *GrowTopic) GetTopicId() []byte {
@@ -2107,7 +2279,7 @@ type ConfigureTopic struct {
 
 func (x *ConfigureTopic) Reset() {
 	*x = ConfigureTopic{}
-	mi := &file_cluster_v1_control_proto_msgTypes[21]
+	mi := &file_cluster_v1_control_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2119,7 +2291,7 @@ func (x *ConfigureTopic) String() string {
 func (*ConfigureTopic) ProtoMessage() {}
 
 func (x *ConfigureTopic) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_v1_control_proto_msgTypes[21]
+	mi := &file_cluster_v1_control_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2132,7 +2304,7 @@ func (x *ConfigureTopic) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ConfigureTopic.ProtoReflect.Descriptor instead.
 func (*ConfigureTopic) Descriptor() ([]byte, []int) {
-	return file_cluster_v1_control_proto_rawDescGZIP(), []int{21}
+	return file_cluster_v1_control_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ConfigureTopic) GetTopicId() []byte {
@@ -2168,7 +2340,7 @@ type ConfigureCluster struct {
 
 func (x *ConfigureCluster) Reset() {
 	*x = ConfigureCluster{}
-	mi := &file_cluster_v1_control_proto_msgTypes[22]
+	mi := &file_cluster_v1_control_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2180,7 +2352,7 @@ func (x *ConfigureCluster) String() string {
 func (*ConfigureCluster) ProtoMessage() {}
 
 func (x *ConfigureCluster) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_v1_control_proto_msgTypes[22]
+	mi := &file_cluster_v1_control_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2193,7 +2365,7 @@ func (x *ConfigureCluster) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ConfigureCluster.ProtoReflect.Descriptor instead.
 func (*ConfigureCluster) Descriptor() ([]byte, []int) {
-	return file_cluster_v1_control_proto_rawDescGZIP(), []int{22}
+	return file_cluster_v1_control_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *ConfigureCluster) GetReplace() bool {
@@ -2221,7 +2393,7 @@ type RaiseLevel struct {
 
 func (x *RaiseLevel) Reset() {
 	*x = RaiseLevel{}
-	mi := &file_cluster_v1_control_proto_msgTypes[23]
+	mi := &file_cluster_v1_control_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2233,7 +2405,7 @@ func (x *RaiseLevel) String() string {
 func (*RaiseLevel) ProtoMessage() {}
 
 func (x *RaiseLevel) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_v1_control_proto_msgTypes[23]
+	mi := &file_cluster_v1_control_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2246,7 +2418,7 @@ func (x *RaiseLevel) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RaiseLevel.ProtoReflect.Descriptor instead.
 func (*RaiseLevel) Descriptor() ([]byte, []int) {
-	return file_cluster_v1_control_proto_rawDescGZIP(), []int{23}
+	return file_cluster_v1_control_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *RaiseLevel) GetLevel() uint32 {
@@ -2268,7 +2440,7 @@ type SettingEdit struct {
 
 func (x *SettingEdit) Reset() {
 	*x = SettingEdit{}
-	mi := &file_cluster_v1_control_proto_msgTypes[24]
+	mi := &file_cluster_v1_control_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2280,7 +2452,7 @@ func (x *SettingEdit) String() string {
 func (*SettingEdit) ProtoMessage() {}
 
 func (x *SettingEdit) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_v1_control_proto_msgTypes[24]
+	mi := &file_cluster_v1_control_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2293,7 +2465,7 @@ func (x *SettingEdit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SettingEdit.ProtoReflect.Descriptor instead.
 func (*SettingEdit) Descriptor() ([]byte, []int) {
-	return file_cluster_v1_control_proto_rawDescGZIP(), []int{24}
+	return file_cluster_v1_control_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *SettingEdit) GetOp() SettingEdit_Op {
@@ -2326,7 +2498,7 @@ type AllocateProducerIDs struct {
 
 func (x *AllocateProducerIDs) Reset() {
 	*x = AllocateProducerIDs{}
-	mi := &file_cluster_v1_control_proto_msgTypes[25]
+	mi := &file_cluster_v1_control_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2338,7 +2510,7 @@ func (x *AllocateProducerIDs) String() string {
 func (*AllocateProducerIDs) ProtoMessage() {}
 
 func (x *AllocateProducerIDs) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_v1_control_proto_msgTypes[25]
+	mi := &file_cluster_v1_control_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2351,7 +2523,7 @@ func (x *AllocateProducerIDs) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AllocateProducerIDs.ProtoReflect.Descriptor instead.
 func (*AllocateProducerIDs) Descriptor() ([]byte, []int) {
-	return file_cluster_v1_control_proto_rawDescGZIP(), []int{25}
+	return file_cluster_v1_control_proto_rawDescGZIP(), []int{27}
 }
 
 // ElectLeader moves a partition to its preferred replica or, with `unclean`, gives a partition that has no
@@ -2367,7 +2539,7 @@ type ElectLeader struct {
 
 func (x *ElectLeader) Reset() {
 	*x = ElectLeader{}
-	mi := &file_cluster_v1_control_proto_msgTypes[26]
+	mi := &file_cluster_v1_control_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2379,7 +2551,7 @@ func (x *ElectLeader) String() string {
 func (*ElectLeader) ProtoMessage() {}
 
 func (x *ElectLeader) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_v1_control_proto_msgTypes[26]
+	mi := &file_cluster_v1_control_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2392,7 +2564,7 @@ func (x *ElectLeader) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ElectLeader.ProtoReflect.Descriptor instead.
 func (*ElectLeader) Descriptor() ([]byte, []int) {
-	return file_cluster_v1_control_proto_rawDescGZIP(), []int{26}
+	return file_cluster_v1_control_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *ElectLeader) GetTopicId() []byte {
@@ -2426,7 +2598,7 @@ type Reassign struct {
 
 func (x *Reassign) Reset() {
 	*x = Reassign{}
-	mi := &file_cluster_v1_control_proto_msgTypes[27]
+	mi := &file_cluster_v1_control_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2438,7 +2610,7 @@ func (x *Reassign) String() string {
 func (*Reassign) ProtoMessage() {}
 
 func (x *Reassign) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_v1_control_proto_msgTypes[27]
+	mi := &file_cluster_v1_control_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2451,7 +2623,7 @@ func (x *Reassign) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reassign.ProtoReflect.Descriptor instead.
 func (*Reassign) Descriptor() ([]byte, []int) {
-	return file_cluster_v1_control_proto_rawDescGZIP(), []int{27}
+	return file_cluster_v1_control_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Reassign) GetTargets() []*PartitionTarget {
@@ -2474,7 +2646,7 @@ type PartitionTarget struct {
 
 func (x *PartitionTarget) Reset() {
 	*x = PartitionTarget{}
-	mi := &file_cluster_v1_control_proto_msgTypes[28]
+	mi := &file_cluster_v1_control_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2486,7 +2658,7 @@ func (x *PartitionTarget) String() string {
 func (*PartitionTarget) ProtoMessage() {}
 
 func (x *PartitionTarget) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_v1_control_proto_msgTypes[28]
+	mi := &file_cluster_v1_control_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2499,7 +2671,7 @@ func (x *PartitionTarget) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PartitionTarget.ProtoReflect.Descriptor instead.
 func (*PartitionTarget) Descriptor() ([]byte, []int) {
-	return file_cluster_v1_control_proto_rawDescGZIP(), []int{28}
+	return file_cluster_v1_control_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *PartitionTarget) GetTopicId() []byte {
@@ -2535,7 +2707,7 @@ type Decommission struct {
 
 func (x *Decommission) Reset() {
 	*x = Decommission{}
-	mi := &file_cluster_v1_control_proto_msgTypes[29]
+	mi := &file_cluster_v1_control_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2547,7 +2719,7 @@ func (x *Decommission) String() string {
 func (*Decommission) ProtoMessage() {}
 
 func (x *Decommission) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_v1_control_proto_msgTypes[29]
+	mi := &file_cluster_v1_control_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2560,7 +2732,7 @@ func (x *Decommission) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Decommission.ProtoReflect.Descriptor instead.
 func (*Decommission) Descriptor() ([]byte, []int) {
-	return file_cluster_v1_control_proto_rawDescGZIP(), []int{29}
+	return file_cluster_v1_control_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *Decommission) GetNode() int32 {
@@ -2587,7 +2759,7 @@ type Recommission struct {
 
 func (x *Recommission) Reset() {
 	*x = Recommission{}
-	mi := &file_cluster_v1_control_proto_msgTypes[30]
+	mi := &file_cluster_v1_control_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2599,7 +2771,7 @@ func (x *Recommission) String() string {
 func (*Recommission) ProtoMessage() {}
 
 func (x *Recommission) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_v1_control_proto_msgTypes[30]
+	mi := &file_cluster_v1_control_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2612,7 +2784,7 @@ func (x *Recommission) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Recommission.ProtoReflect.Descriptor instead.
 func (*Recommission) Descriptor() ([]byte, []int) {
-	return file_cluster_v1_control_proto_rawDescGZIP(), []int{30}
+	return file_cluster_v1_control_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *Recommission) GetNode() int32 {
@@ -2652,7 +2824,7 @@ type ChangeResponse struct {
 
 func (x *ChangeResponse) Reset() {
 	*x = ChangeResponse{}
-	mi := &file_cluster_v1_control_proto_msgTypes[31]
+	mi := &file_cluster_v1_control_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2664,7 +2836,7 @@ func (x *ChangeResponse) String() string {
 func (*ChangeResponse) ProtoMessage() {}
 
 func (x *ChangeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_v1_control_proto_msgTypes[31]
+	mi := &file_cluster_v1_control_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2677,7 +2849,7 @@ func (x *ChangeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChangeResponse.ProtoReflect.Descriptor instead.
 func (*ChangeResponse) Descriptor() ([]byte, []int) {
-	return file_cluster_v1_control_proto_rawDescGZIP(), []int{31}
+	return file_cluster_v1_control_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *ChangeResponse) GetError() *Error {
@@ -2775,7 +2947,7 @@ type QuorumRequest struct {
 
 func (x *QuorumRequest) Reset() {
 	*x = QuorumRequest{}
-	mi := &file_cluster_v1_control_proto_msgTypes[32]
+	mi := &file_cluster_v1_control_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2787,7 +2959,7 @@ func (x *QuorumRequest) String() string {
 func (*QuorumRequest) ProtoMessage() {}
 
 func (x *QuorumRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_v1_control_proto_msgTypes[32]
+	mi := &file_cluster_v1_control_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2800,7 +2972,7 @@ func (x *QuorumRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QuorumRequest.ProtoReflect.Descriptor instead.
 func (*QuorumRequest) Descriptor() ([]byte, []int) {
-	return file_cluster_v1_control_proto_rawDescGZIP(), []int{32}
+	return file_cluster_v1_control_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *QuorumRequest) GetSurvey() bool {
@@ -2825,7 +2997,7 @@ type QuorumResponse struct {
 
 func (x *QuorumResponse) Reset() {
 	*x = QuorumResponse{}
-	mi := &file_cluster_v1_control_proto_msgTypes[33]
+	mi := &file_cluster_v1_control_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2837,7 +3009,7 @@ func (x *QuorumResponse) String() string {
 func (*QuorumResponse) ProtoMessage() {}
 
 func (x *QuorumResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_v1_control_proto_msgTypes[33]
+	mi := &file_cluster_v1_control_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2850,7 +3022,7 @@ func (x *QuorumResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QuorumResponse.ProtoReflect.Descriptor instead.
 func (*QuorumResponse) Descriptor() ([]byte, []int) {
-	return file_cluster_v1_control_proto_rawDescGZIP(), []int{33}
+	return file_cluster_v1_control_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *QuorumResponse) GetActive() int32 {
@@ -2905,7 +3077,7 @@ type QuorumMember struct {
 
 func (x *QuorumMember) Reset() {
 	*x = QuorumMember{}
-	mi := &file_cluster_v1_control_proto_msgTypes[34]
+	mi := &file_cluster_v1_control_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2917,7 +3089,7 @@ func (x *QuorumMember) String() string {
 func (*QuorumMember) ProtoMessage() {}
 
 func (x *QuorumMember) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_v1_control_proto_msgTypes[34]
+	mi := &file_cluster_v1_control_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2930,7 +3102,7 @@ func (x *QuorumMember) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QuorumMember.ProtoReflect.Descriptor instead.
 func (*QuorumMember) Descriptor() ([]byte, []int) {
-	return file_cluster_v1_control_proto_rawDescGZIP(), []int{34}
+	return file_cluster_v1_control_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *QuorumMember) GetNode() int32 {
@@ -2991,7 +3163,7 @@ type ReleasesRequest struct {
 
 func (x *ReleasesRequest) Reset() {
 	*x = ReleasesRequest{}
-	mi := &file_cluster_v1_control_proto_msgTypes[35]
+	mi := &file_cluster_v1_control_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3003,7 +3175,7 @@ func (x *ReleasesRequest) String() string {
 func (*ReleasesRequest) ProtoMessage() {}
 
 func (x *ReleasesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_v1_control_proto_msgTypes[35]
+	mi := &file_cluster_v1_control_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3016,7 +3188,7 @@ func (x *ReleasesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReleasesRequest.ProtoReflect.Descriptor instead.
 func (*ReleasesRequest) Descriptor() ([]byte, []int) {
-	return file_cluster_v1_control_proto_rawDescGZIP(), []int{35}
+	return file_cluster_v1_control_proto_rawDescGZIP(), []int{37}
 }
 
 // ReleasesResponse lists the members of the Raft group, by node.
@@ -3029,7 +3201,7 @@ type ReleasesResponse struct {
 
 func (x *ReleasesResponse) Reset() {
 	*x = ReleasesResponse{}
-	mi := &file_cluster_v1_control_proto_msgTypes[36]
+	mi := &file_cluster_v1_control_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3041,7 +3213,7 @@ func (x *ReleasesResponse) String() string {
 func (*ReleasesResponse) ProtoMessage() {}
 
 func (x *ReleasesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_v1_control_proto_msgTypes[36]
+	mi := &file_cluster_v1_control_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3054,7 +3226,7 @@ func (x *ReleasesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReleasesResponse.ProtoReflect.Descriptor instead.
 func (*ReleasesResponse) Descriptor() ([]byte, []int) {
-	return file_cluster_v1_control_proto_rawDescGZIP(), []int{36}
+	return file_cluster_v1_control_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *ReleasesResponse) GetControllers() []*ControllerRelease {
@@ -3076,7 +3248,7 @@ type ControllerRelease struct {
 
 func (x *ControllerRelease) Reset() {
 	*x = ControllerRelease{}
-	mi := &file_cluster_v1_control_proto_msgTypes[37]
+	mi := &file_cluster_v1_control_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3088,7 +3260,7 @@ func (x *ControllerRelease) String() string {
 func (*ControllerRelease) ProtoMessage() {}
 
 func (x *ControllerRelease) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_v1_control_proto_msgTypes[37]
+	mi := &file_cluster_v1_control_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3101,7 +3273,7 @@ func (x *ControllerRelease) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ControllerRelease.ProtoReflect.Descriptor instead.
 func (*ControllerRelease) Descriptor() ([]byte, []int) {
-	return file_cluster_v1_control_proto_rawDescGZIP(), []int{37}
+	return file_cluster_v1_control_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *ControllerRelease) GetNode() int32 {
@@ -3130,7 +3302,7 @@ type ChangeQuorum struct {
 
 func (x *ChangeQuorum) Reset() {
 	*x = ChangeQuorum{}
-	mi := &file_cluster_v1_control_proto_msgTypes[38]
+	mi := &file_cluster_v1_control_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3142,7 +3314,7 @@ func (x *ChangeQuorum) String() string {
 func (*ChangeQuorum) ProtoMessage() {}
 
 func (x *ChangeQuorum) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_v1_control_proto_msgTypes[38]
+	mi := &file_cluster_v1_control_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3155,7 +3327,7 @@ func (x *ChangeQuorum) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChangeQuorum.ProtoReflect.Descriptor instead.
 func (*ChangeQuorum) Descriptor() ([]byte, []int) {
-	return file_cluster_v1_control_proto_rawDescGZIP(), []int{38}
+	return file_cluster_v1_control_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *ChangeQuorum) GetOp() ChangeQuorum_Op {
@@ -3184,7 +3356,7 @@ type Holdings struct {
 
 func (x *Holdings) Reset() {
 	*x = Holdings{}
-	mi := &file_cluster_v1_control_proto_msgTypes[39]
+	mi := &file_cluster_v1_control_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3196,7 +3368,7 @@ func (x *Holdings) String() string {
 func (*Holdings) ProtoMessage() {}
 
 func (x *Holdings) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_v1_control_proto_msgTypes[39]
+	mi := &file_cluster_v1_control_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3209,7 +3381,7 @@ func (x *Holdings) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Holdings.ProtoReflect.Descriptor instead.
 func (*Holdings) Descriptor() ([]byte, []int) {
-	return file_cluster_v1_control_proto_rawDescGZIP(), []int{39}
+	return file_cluster_v1_control_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *Holdings) GetTopics() []*HeldTopic {
@@ -3240,7 +3412,7 @@ type HeldTopic struct {
 
 func (x *HeldTopic) Reset() {
 	*x = HeldTopic{}
-	mi := &file_cluster_v1_control_proto_msgTypes[40]
+	mi := &file_cluster_v1_control_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3252,7 +3424,7 @@ func (x *HeldTopic) String() string {
 func (*HeldTopic) ProtoMessage() {}
 
 func (x *HeldTopic) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_v1_control_proto_msgTypes[40]
+	mi := &file_cluster_v1_control_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3265,7 +3437,7 @@ func (x *HeldTopic) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HeldTopic.ProtoReflect.Descriptor instead.
 func (*HeldTopic) Descriptor() ([]byte, []int) {
-	return file_cluster_v1_control_proto_rawDescGZIP(), []int{40}
+	return file_cluster_v1_control_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *HeldTopic) GetTopicId() []byte {
@@ -3313,7 +3485,7 @@ type AlterUser struct {
 
 func (x *AlterUser) Reset() {
 	*x = AlterUser{}
-	mi := &file_cluster_v1_control_proto_msgTypes[41]
+	mi := &file_cluster_v1_control_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3325,7 +3497,7 @@ func (x *AlterUser) String() string {
 func (*AlterUser) ProtoMessage() {}
 
 func (x *AlterUser) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_v1_control_proto_msgTypes[41]
+	mi := &file_cluster_v1_control_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3338,7 +3510,7 @@ func (x *AlterUser) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AlterUser.ProtoReflect.Descriptor instead.
 func (*AlterUser) Descriptor() ([]byte, []int) {
-	return file_cluster_v1_control_proto_rawDescGZIP(), []int{41}
+	return file_cluster_v1_control_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *AlterUser) GetName() string {
@@ -3387,7 +3559,7 @@ type CreateAdmin struct {
 
 func (x *CreateAdmin) Reset() {
 	*x = CreateAdmin{}
-	mi := &file_cluster_v1_control_proto_msgTypes[42]
+	mi := &file_cluster_v1_control_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3399,7 +3571,7 @@ func (x *CreateAdmin) String() string {
 func (*CreateAdmin) ProtoMessage() {}
 
 func (x *CreateAdmin) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_v1_control_proto_msgTypes[42]
+	mi := &file_cluster_v1_control_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3412,7 +3584,7 @@ func (x *CreateAdmin) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateAdmin.ProtoReflect.Descriptor instead.
 func (*CreateAdmin) Descriptor() ([]byte, []int) {
-	return file_cluster_v1_control_proto_rawDescGZIP(), []int{42}
+	return file_cluster_v1_control_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *CreateAdmin) GetUser() *UserRecord {
@@ -3439,7 +3611,7 @@ type ACLList struct {
 
 func (x *ACLList) Reset() {
 	*x = ACLList{}
-	mi := &file_cluster_v1_control_proto_msgTypes[43]
+	mi := &file_cluster_v1_control_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3451,7 +3623,7 @@ func (x *ACLList) String() string {
 func (*ACLList) ProtoMessage() {}
 
 func (x *ACLList) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_v1_control_proto_msgTypes[43]
+	mi := &file_cluster_v1_control_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3464,7 +3636,7 @@ func (x *ACLList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ACLList.ProtoReflect.Descriptor instead.
 func (*ACLList) Descriptor() ([]byte, []int) {
-	return file_cluster_v1_control_proto_rawDescGZIP(), []int{43}
+	return file_cluster_v1_control_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *ACLList) GetAcls() []*ACLRecord {
@@ -3487,7 +3659,7 @@ type AlterQuota struct {
 
 func (x *AlterQuota) Reset() {
 	*x = AlterQuota{}
-	mi := &file_cluster_v1_control_proto_msgTypes[44]
+	mi := &file_cluster_v1_control_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3499,7 +3671,7 @@ func (x *AlterQuota) String() string {
 func (*AlterQuota) ProtoMessage() {}
 
 func (x *AlterQuota) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_v1_control_proto_msgTypes[44]
+	mi := &file_cluster_v1_control_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3512,7 +3684,7 @@ func (x *AlterQuota) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AlterQuota.ProtoReflect.Descriptor instead.
 func (*AlterQuota) Descriptor() ([]byte, []int) {
-	return file_cluster_v1_control_proto_rawDescGZIP(), []int{44}
+	return file_cluster_v1_control_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *AlterQuota) GetSet() *QuotaRecord {
@@ -3641,10 +3813,26 @@ const file_cluster_v1_control_proto_rawDesc = "" +
 	" \x01(\x04R\brecovery\"6\n" +
 	"\fSnapshotPart\x12\x12\n" +
 	"\x04data\x18\x01 \x01(\fR\x04data\x12\x12\n" +
-	"\x04last\x18\x02 \x01(\bR\x04last\"N\n" +
+	"\x04last\x18\x02 \x01(\bR\x04last\"\xa4\x01\n" +
 	"\tCommitted\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\x04R\aversion\x12'\n" +
-	"\x05entry\x18\x02 \x01(\v2\x11.cluster.v1.EntryR\x05entry\"$\n" +
+	"\x05entry\x18\x02 \x01(\v2\x11.cluster.v1.EntryR\x05entry\x12;\n" +
+	"\fexplanations\x18\x03 \x03(\v2\x17.cluster.v1.ExplanationR\fexplanations\x12\x17\n" +
+	"\atime_ms\x18\x04 \x01(\x03R\x06timeMs\"\x8b\x01\n" +
+	"\vExplanation\x12\x14\n" +
+	"\x05topic\x18\x01 \x01(\tR\x05topic\x12\x14\n" +
+	"\x05cause\x18\x02 \x01(\tR\x05cause\x12\x16\n" +
+	"\x06reason\x18\x03 \x01(\tR\x06reason\x128\n" +
+	"\vtransitions\x18\x04 \x03(\v2\x16.cluster.v1.TransitionR\vtransitions\"\xaf\x01\n" +
+	"\n" +
+	"Transition\x12\x1c\n" +
+	"\tpartition\x18\x01 \x01(\x05R\tpartition\x12\x1d\n" +
+	"\n" +
+	"old_leader\x18\x02 \x01(\x11R\toldLeader\x12\x16\n" +
+	"\x06leader\x18\x03 \x01(\x11R\x06leader\x12!\n" +
+	"\fleader_epoch\x18\x04 \x01(\x05R\vleaderEpoch\x12\x17\n" +
+	"\aold_isr\x18\x05 \x03(\x05R\x06oldIsr\x12\x10\n" +
+	"\x03isr\x18\x06 \x03(\x05R\x03isr\"$\n" +
 	"\fHeartbeatAck\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\x03R\x05token\"A\n" +
 	"\bRefusals\x125\n" +
@@ -3845,7 +4033,7 @@ func file_cluster_v1_control_proto_rawDescGZIP() []byte {
 }
 
 var file_cluster_v1_control_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
-var file_cluster_v1_control_proto_msgTypes = make([]protoimpl.MessageInfo, 50)
+var file_cluster_v1_control_proto_msgTypes = make([]protoimpl.MessageInfo, 52)
 var file_cluster_v1_control_proto_goTypes = []any{
 	(DrainReason)(0),            // 0: cluster.v1.DrainReason
 	(SettingEdit_Op)(0),         // 1: cluster.v1.SettingEdit.Op
@@ -3865,57 +4053,59 @@ var file_cluster_v1_control_proto_goTypes = []any{
 	(*Registered)(nil),          // 15: cluster.v1.Registered
 	(*SnapshotPart)(nil),        // 16: cluster.v1.SnapshotPart
 	(*Committed)(nil),           // 17: cluster.v1.Committed
-	(*HeartbeatAck)(nil),        // 18: cluster.v1.HeartbeatAck
-	(*Refusals)(nil),            // 19: cluster.v1.Refusals
-	(*ChangeRequest)(nil),       // 20: cluster.v1.ChangeRequest
-	(*ReplicaList)(nil),         // 21: cluster.v1.ReplicaList
-	(*CreateTopic)(nil),         // 22: cluster.v1.CreateTopic
-	(*DeleteTopic)(nil),         // 23: cluster.v1.DeleteTopic
-	(*GrowTopic)(nil),           // 24: cluster.v1.GrowTopic
-	(*ConfigureTopic)(nil),      // 25: cluster.v1.ConfigureTopic
-	(*ConfigureCluster)(nil),    // 26: cluster.v1.ConfigureCluster
-	(*RaiseLevel)(nil),          // 27: cluster.v1.RaiseLevel
-	(*SettingEdit)(nil),         // 28: cluster.v1.SettingEdit
-	(*AllocateProducerIDs)(nil), // 29: cluster.v1.AllocateProducerIDs
-	(*ElectLeader)(nil),         // 30: cluster.v1.ElectLeader
-	(*Reassign)(nil),            // 31: cluster.v1.Reassign
-	(*PartitionTarget)(nil),     // 32: cluster.v1.PartitionTarget
-	(*Decommission)(nil),        // 33: cluster.v1.Decommission
-	(*Recommission)(nil),        // 34: cluster.v1.Recommission
-	(*ChangeResponse)(nil),      // 35: cluster.v1.ChangeResponse
-	(*QuorumRequest)(nil),       // 36: cluster.v1.QuorumRequest
-	(*QuorumResponse)(nil),      // 37: cluster.v1.QuorumResponse
-	(*QuorumMember)(nil),        // 38: cluster.v1.QuorumMember
-	(*ReleasesRequest)(nil),     // 39: cluster.v1.ReleasesRequest
-	(*ReleasesResponse)(nil),    // 40: cluster.v1.ReleasesResponse
-	(*ControllerRelease)(nil),   // 41: cluster.v1.ControllerRelease
-	(*ChangeQuorum)(nil),        // 42: cluster.v1.ChangeQuorum
-	(*Holdings)(nil),            // 43: cluster.v1.Holdings
-	(*HeldTopic)(nil),           // 44: cluster.v1.HeldTopic
-	(*AlterUser)(nil),           // 45: cluster.v1.AlterUser
-	(*CreateAdmin)(nil),         // 46: cluster.v1.CreateAdmin
-	(*ACLList)(nil),             // 47: cluster.v1.ACLList
-	(*AlterQuota)(nil),          // 48: cluster.v1.AlterQuota
-	nil,                         // 49: cluster.v1.Register.TopicDefaultsEntry
-	nil,                         // 50: cluster.v1.CreateTopic.SettingsEntry
-	nil,                         // 51: cluster.v1.ChangeResponse.TargetErrorsEntry
-	nil,                         // 52: cluster.v1.ChangeResponse.SettingsBeforeEntry
-	nil,                         // 53: cluster.v1.ChangeResponse.SettingsAfterEntry
-	(*Support)(nil),             // 54: cluster.v1.Support
-	(*Entry)(nil),               // 55: cluster.v1.Entry
-	(*CredentialRecord)(nil),    // 56: cluster.v1.CredentialRecord
-	(*UserRecord)(nil),          // 57: cluster.v1.UserRecord
-	(*ACLRecord)(nil),           // 58: cluster.v1.ACLRecord
-	(*QuotaRecord)(nil),         // 59: cluster.v1.QuotaRecord
+	(*Explanation)(nil),         // 18: cluster.v1.Explanation
+	(*Transition)(nil),          // 19: cluster.v1.Transition
+	(*HeartbeatAck)(nil),        // 20: cluster.v1.HeartbeatAck
+	(*Refusals)(nil),            // 21: cluster.v1.Refusals
+	(*ChangeRequest)(nil),       // 22: cluster.v1.ChangeRequest
+	(*ReplicaList)(nil),         // 23: cluster.v1.ReplicaList
+	(*CreateTopic)(nil),         // 24: cluster.v1.CreateTopic
+	(*DeleteTopic)(nil),         // 25: cluster.v1.DeleteTopic
+	(*GrowTopic)(nil),           // 26: cluster.v1.GrowTopic
+	(*ConfigureTopic)(nil),      // 27: cluster.v1.ConfigureTopic
+	(*ConfigureCluster)(nil),    // 28: cluster.v1.ConfigureCluster
+	(*RaiseLevel)(nil),          // 29: cluster.v1.RaiseLevel
+	(*SettingEdit)(nil),         // 30: cluster.v1.SettingEdit
+	(*AllocateProducerIDs)(nil), // 31: cluster.v1.AllocateProducerIDs
+	(*ElectLeader)(nil),         // 32: cluster.v1.ElectLeader
+	(*Reassign)(nil),            // 33: cluster.v1.Reassign
+	(*PartitionTarget)(nil),     // 34: cluster.v1.PartitionTarget
+	(*Decommission)(nil),        // 35: cluster.v1.Decommission
+	(*Recommission)(nil),        // 36: cluster.v1.Recommission
+	(*ChangeResponse)(nil),      // 37: cluster.v1.ChangeResponse
+	(*QuorumRequest)(nil),       // 38: cluster.v1.QuorumRequest
+	(*QuorumResponse)(nil),      // 39: cluster.v1.QuorumResponse
+	(*QuorumMember)(nil),        // 40: cluster.v1.QuorumMember
+	(*ReleasesRequest)(nil),     // 41: cluster.v1.ReleasesRequest
+	(*ReleasesResponse)(nil),    // 42: cluster.v1.ReleasesResponse
+	(*ControllerRelease)(nil),   // 43: cluster.v1.ControllerRelease
+	(*ChangeQuorum)(nil),        // 44: cluster.v1.ChangeQuorum
+	(*Holdings)(nil),            // 45: cluster.v1.Holdings
+	(*HeldTopic)(nil),           // 46: cluster.v1.HeldTopic
+	(*AlterUser)(nil),           // 47: cluster.v1.AlterUser
+	(*CreateAdmin)(nil),         // 48: cluster.v1.CreateAdmin
+	(*ACLList)(nil),             // 49: cluster.v1.ACLList
+	(*AlterQuota)(nil),          // 50: cluster.v1.AlterQuota
+	nil,                         // 51: cluster.v1.Register.TopicDefaultsEntry
+	nil,                         // 52: cluster.v1.CreateTopic.SettingsEntry
+	nil,                         // 53: cluster.v1.ChangeResponse.TargetErrorsEntry
+	nil,                         // 54: cluster.v1.ChangeResponse.SettingsBeforeEntry
+	nil,                         // 55: cluster.v1.ChangeResponse.SettingsAfterEntry
+	(*Support)(nil),             // 56: cluster.v1.Support
+	(*Entry)(nil),               // 57: cluster.v1.Entry
+	(*CredentialRecord)(nil),    // 58: cluster.v1.CredentialRecord
+	(*UserRecord)(nil),          // 59: cluster.v1.UserRecord
+	(*ACLRecord)(nil),           // 60: cluster.v1.ACLRecord
+	(*QuotaRecord)(nil),         // 61: cluster.v1.QuotaRecord
 }
 var file_cluster_v1_control_proto_depIdxs = []int32{
 	6,  // 0: cluster.v1.SessionRequest.register:type_name -> cluster.v1.Register
 	7,  // 1: cluster.v1.SessionRequest.heartbeat:type_name -> cluster.v1.Heartbeat
 	8,  // 2: cluster.v1.SessionRequest.partitions:type_name -> cluster.v1.PartitionRequests
-	49, // 3: cluster.v1.Register.topic_defaults:type_name -> cluster.v1.Register.TopicDefaultsEntry
+	51, // 3: cluster.v1.Register.topic_defaults:type_name -> cluster.v1.Register.TopicDefaultsEntry
 	0,  // 4: cluster.v1.Register.drain:type_name -> cluster.v1.DrainReason
-	54, // 5: cluster.v1.Register.support:type_name -> cluster.v1.Support
-	43, // 6: cluster.v1.Register.holdings:type_name -> cluster.v1.Holdings
+	56, // 5: cluster.v1.Register.support:type_name -> cluster.v1.Support
+	45, // 6: cluster.v1.Register.holdings:type_name -> cluster.v1.Holdings
 	0,  // 7: cluster.v1.Heartbeat.drain:type_name -> cluster.v1.DrainReason
 	9,  // 8: cluster.v1.PartitionRequests.proposals:type_name -> cluster.v1.ISRProposal
 	11, // 9: cluster.v1.PartitionRequests.losses:type_name -> cluster.v1.Loss
@@ -3926,64 +4116,66 @@ var file_cluster_v1_control_proto_depIdxs = []int32{
 	15, // 14: cluster.v1.SessionResponse.registered:type_name -> cluster.v1.Registered
 	16, // 15: cluster.v1.SessionResponse.snapshot:type_name -> cluster.v1.SnapshotPart
 	17, // 16: cluster.v1.SessionResponse.committed:type_name -> cluster.v1.Committed
-	18, // 17: cluster.v1.SessionResponse.heartbeat_ack:type_name -> cluster.v1.HeartbeatAck
-	19, // 18: cluster.v1.SessionResponse.refusals:type_name -> cluster.v1.Refusals
-	55, // 19: cluster.v1.Committed.entry:type_name -> cluster.v1.Entry
-	9,  // 20: cluster.v1.Refusals.proposals:type_name -> cluster.v1.ISRProposal
-	22, // 21: cluster.v1.ChangeRequest.create_topic:type_name -> cluster.v1.CreateTopic
-	23, // 22: cluster.v1.ChangeRequest.delete_topic:type_name -> cluster.v1.DeleteTopic
-	24, // 23: cluster.v1.ChangeRequest.grow_topic:type_name -> cluster.v1.GrowTopic
-	25, // 24: cluster.v1.ChangeRequest.configure_topic:type_name -> cluster.v1.ConfigureTopic
-	29, // 25: cluster.v1.ChangeRequest.allocate_producer_ids:type_name -> cluster.v1.AllocateProducerIDs
-	30, // 26: cluster.v1.ChangeRequest.elect_leader:type_name -> cluster.v1.ElectLeader
-	31, // 27: cluster.v1.ChangeRequest.reassign:type_name -> cluster.v1.Reassign
-	26, // 28: cluster.v1.ChangeRequest.configure_cluster:type_name -> cluster.v1.ConfigureCluster
-	27, // 29: cluster.v1.ChangeRequest.raise_level:type_name -> cluster.v1.RaiseLevel
-	33, // 30: cluster.v1.ChangeRequest.decommission:type_name -> cluster.v1.Decommission
-	34, // 31: cluster.v1.ChangeRequest.recommission:type_name -> cluster.v1.Recommission
-	45, // 32: cluster.v1.ChangeRequest.alter_user:type_name -> cluster.v1.AlterUser
-	46, // 33: cluster.v1.ChangeRequest.create_admin:type_name -> cluster.v1.CreateAdmin
-	47, // 34: cluster.v1.ChangeRequest.create_acls:type_name -> cluster.v1.ACLList
-	47, // 35: cluster.v1.ChangeRequest.delete_acls:type_name -> cluster.v1.ACLList
-	42, // 36: cluster.v1.ChangeRequest.change_quorum:type_name -> cluster.v1.ChangeQuorum
-	48, // 37: cluster.v1.ChangeRequest.alter_quota:type_name -> cluster.v1.AlterQuota
-	21, // 38: cluster.v1.CreateTopic.placement:type_name -> cluster.v1.ReplicaList
-	50, // 39: cluster.v1.CreateTopic.settings:type_name -> cluster.v1.CreateTopic.SettingsEntry
-	21, // 40: cluster.v1.GrowTopic.placement:type_name -> cluster.v1.ReplicaList
-	28, // 41: cluster.v1.ConfigureTopic.edits:type_name -> cluster.v1.SettingEdit
-	28, // 42: cluster.v1.ConfigureCluster.edits:type_name -> cluster.v1.SettingEdit
-	1,  // 43: cluster.v1.SettingEdit.op:type_name -> cluster.v1.SettingEdit.Op
-	32, // 44: cluster.v1.Reassign.targets:type_name -> cluster.v1.PartitionTarget
-	21, // 45: cluster.v1.PartitionTarget.replicas:type_name -> cluster.v1.ReplicaList
-	4,  // 46: cluster.v1.ChangeResponse.error:type_name -> cluster.v1.Error
-	51, // 47: cluster.v1.ChangeResponse.target_errors:type_name -> cluster.v1.ChangeResponse.TargetErrorsEntry
-	52, // 48: cluster.v1.ChangeResponse.settings_before:type_name -> cluster.v1.ChangeResponse.SettingsBeforeEntry
-	53, // 49: cluster.v1.ChangeResponse.settings_after:type_name -> cluster.v1.ChangeResponse.SettingsAfterEntry
-	47, // 50: cluster.v1.ChangeResponse.acls:type_name -> cluster.v1.ACLList
-	38, // 51: cluster.v1.QuorumResponse.members:type_name -> cluster.v1.QuorumMember
-	41, // 52: cluster.v1.ReleasesResponse.controllers:type_name -> cluster.v1.ControllerRelease
-	54, // 53: cluster.v1.ControllerRelease.support:type_name -> cluster.v1.Support
-	2,  // 54: cluster.v1.ChangeQuorum.op:type_name -> cluster.v1.ChangeQuorum.Op
-	44, // 55: cluster.v1.Holdings.topics:type_name -> cluster.v1.HeldTopic
-	3,  // 56: cluster.v1.AlterUser.expect:type_name -> cluster.v1.AlterUser.Expect
-	56, // 57: cluster.v1.AlterUser.set:type_name -> cluster.v1.CredentialRecord
-	57, // 58: cluster.v1.CreateAdmin.user:type_name -> cluster.v1.UserRecord
-	58, // 59: cluster.v1.ACLList.acls:type_name -> cluster.v1.ACLRecord
-	59, // 60: cluster.v1.AlterQuota.set:type_name -> cluster.v1.QuotaRecord
-	4,  // 61: cluster.v1.ChangeResponse.TargetErrorsEntry.value:type_name -> cluster.v1.Error
-	5,  // 62: cluster.v1.ControlService.Session:input_type -> cluster.v1.SessionRequest
-	20, // 63: cluster.v1.ControlService.Change:input_type -> cluster.v1.ChangeRequest
-	36, // 64: cluster.v1.ControlService.Quorum:input_type -> cluster.v1.QuorumRequest
-	39, // 65: cluster.v1.ControlService.Releases:input_type -> cluster.v1.ReleasesRequest
-	14, // 66: cluster.v1.ControlService.Session:output_type -> cluster.v1.SessionResponse
-	35, // 67: cluster.v1.ControlService.Change:output_type -> cluster.v1.ChangeResponse
-	37, // 68: cluster.v1.ControlService.Quorum:output_type -> cluster.v1.QuorumResponse
-	40, // 69: cluster.v1.ControlService.Releases:output_type -> cluster.v1.ReleasesResponse
-	66, // [66:70] is the sub-list for method output_type
-	62, // [62:66] is the sub-list for method input_type
-	62, // [62:62] is the sub-list for extension type_name
-	62, // [62:62] is the sub-list for extension extendee
-	0,  // [0:62] is the sub-list for field type_name
+	20, // 17: cluster.v1.SessionResponse.heartbeat_ack:type_name -> cluster.v1.HeartbeatAck
+	21, // 18: cluster.v1.SessionResponse.refusals:type_name -> cluster.v1.Refusals
+	57, // 19: cluster.v1.Committed.entry:type_name -> cluster.v1.Entry
+	18, // 20: cluster.v1.Committed.explanations:type_name -> cluster.v1.Explanation
+	19, // 21: cluster.v1.Explanation.transitions:type_name -> cluster.v1.Transition
+	9,  // 22: cluster.v1.Refusals.proposals:type_name -> cluster.v1.ISRProposal
+	24, // 23: cluster.v1.ChangeRequest.create_topic:type_name -> cluster.v1.CreateTopic
+	25, // 24: cluster.v1.ChangeRequest.delete_topic:type_name -> cluster.v1.DeleteTopic
+	26, // 25: cluster.v1.ChangeRequest.grow_topic:type_name -> cluster.v1.GrowTopic
+	27, // 26: cluster.v1.ChangeRequest.configure_topic:type_name -> cluster.v1.ConfigureTopic
+	31, // 27: cluster.v1.ChangeRequest.allocate_producer_ids:type_name -> cluster.v1.AllocateProducerIDs
+	32, // 28: cluster.v1.ChangeRequest.elect_leader:type_name -> cluster.v1.ElectLeader
+	33, // 29: cluster.v1.ChangeRequest.reassign:type_name -> cluster.v1.Reassign
+	28, // 30: cluster.v1.ChangeRequest.configure_cluster:type_name -> cluster.v1.ConfigureCluster
+	29, // 31: cluster.v1.ChangeRequest.raise_level:type_name -> cluster.v1.RaiseLevel
+	35, // 32: cluster.v1.ChangeRequest.decommission:type_name -> cluster.v1.Decommission
+	36, // 33: cluster.v1.ChangeRequest.recommission:type_name -> cluster.v1.Recommission
+	47, // 34: cluster.v1.ChangeRequest.alter_user:type_name -> cluster.v1.AlterUser
+	48, // 35: cluster.v1.ChangeRequest.create_admin:type_name -> cluster.v1.CreateAdmin
+	49, // 36: cluster.v1.ChangeRequest.create_acls:type_name -> cluster.v1.ACLList
+	49, // 37: cluster.v1.ChangeRequest.delete_acls:type_name -> cluster.v1.ACLList
+	44, // 38: cluster.v1.ChangeRequest.change_quorum:type_name -> cluster.v1.ChangeQuorum
+	50, // 39: cluster.v1.ChangeRequest.alter_quota:type_name -> cluster.v1.AlterQuota
+	23, // 40: cluster.v1.CreateTopic.placement:type_name -> cluster.v1.ReplicaList
+	52, // 41: cluster.v1.CreateTopic.settings:type_name -> cluster.v1.CreateTopic.SettingsEntry
+	23, // 42: cluster.v1.GrowTopic.placement:type_name -> cluster.v1.ReplicaList
+	30, // 43: cluster.v1.ConfigureTopic.edits:type_name -> cluster.v1.SettingEdit
+	30, // 44: cluster.v1.ConfigureCluster.edits:type_name -> cluster.v1.SettingEdit
+	1,  // 45: cluster.v1.SettingEdit.op:type_name -> cluster.v1.SettingEdit.Op
+	34, // 46: cluster.v1.Reassign.targets:type_name -> cluster.v1.PartitionTarget
+	23, // 47: cluster.v1.PartitionTarget.replicas:type_name -> cluster.v1.ReplicaList
+	4,  // 48: cluster.v1.ChangeResponse.error:type_name -> cluster.v1.Error
+	53, // 49: cluster.v1.ChangeResponse.target_errors:type_name -> cluster.v1.ChangeResponse.TargetErrorsEntry
+	54, // 50: cluster.v1.ChangeResponse.settings_before:type_name -> cluster.v1.ChangeResponse.SettingsBeforeEntry
+	55, // 51: cluster.v1.ChangeResponse.settings_after:type_name -> cluster.v1.ChangeResponse.SettingsAfterEntry
+	49, // 52: cluster.v1.ChangeResponse.acls:type_name -> cluster.v1.ACLList
+	40, // 53: cluster.v1.QuorumResponse.members:type_name -> cluster.v1.QuorumMember
+	43, // 54: cluster.v1.ReleasesResponse.controllers:type_name -> cluster.v1.ControllerRelease
+	56, // 55: cluster.v1.ControllerRelease.support:type_name -> cluster.v1.Support
+	2,  // 56: cluster.v1.ChangeQuorum.op:type_name -> cluster.v1.ChangeQuorum.Op
+	46, // 57: cluster.v1.Holdings.topics:type_name -> cluster.v1.HeldTopic
+	3,  // 58: cluster.v1.AlterUser.expect:type_name -> cluster.v1.AlterUser.Expect
+	58, // 59: cluster.v1.AlterUser.set:type_name -> cluster.v1.CredentialRecord
+	59, // 60: cluster.v1.CreateAdmin.user:type_name -> cluster.v1.UserRecord
+	60, // 61: cluster.v1.ACLList.acls:type_name -> cluster.v1.ACLRecord
+	61, // 62: cluster.v1.AlterQuota.set:type_name -> cluster.v1.QuotaRecord
+	4,  // 63: cluster.v1.ChangeResponse.TargetErrorsEntry.value:type_name -> cluster.v1.Error
+	5,  // 64: cluster.v1.ControlService.Session:input_type -> cluster.v1.SessionRequest
+	22, // 65: cluster.v1.ControlService.Change:input_type -> cluster.v1.ChangeRequest
+	38, // 66: cluster.v1.ControlService.Quorum:input_type -> cluster.v1.QuorumRequest
+	41, // 67: cluster.v1.ControlService.Releases:input_type -> cluster.v1.ReleasesRequest
+	14, // 68: cluster.v1.ControlService.Session:output_type -> cluster.v1.SessionResponse
+	37, // 69: cluster.v1.ControlService.Change:output_type -> cluster.v1.ChangeResponse
+	39, // 70: cluster.v1.ControlService.Quorum:output_type -> cluster.v1.QuorumResponse
+	42, // 71: cluster.v1.ControlService.Releases:output_type -> cluster.v1.ReleasesResponse
+	68, // [68:72] is the sub-list for method output_type
+	64, // [64:68] is the sub-list for method input_type
+	64, // [64:64] is the sub-list for extension type_name
+	64, // [64:64] is the sub-list for extension extendee
+	0,  // [0:64] is the sub-list for field type_name
 }
 
 func init() { file_cluster_v1_control_proto_init() }
@@ -4005,7 +4197,7 @@ func file_cluster_v1_control_proto_init() {
 		(*SessionResponse_HeartbeatAck)(nil),
 		(*SessionResponse_Refusals)(nil),
 	}
-	file_cluster_v1_control_proto_msgTypes[16].OneofWrappers = []any{
+	file_cluster_v1_control_proto_msgTypes[18].OneofWrappers = []any{
 		(*ChangeRequest_CreateTopic)(nil),
 		(*ChangeRequest_DeleteTopic)(nil),
 		(*ChangeRequest_GrowTopic)(nil),
@@ -4030,7 +4222,7 @@ func file_cluster_v1_control_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_cluster_v1_control_proto_rawDesc), len(file_cluster_v1_control_proto_rawDesc)),
 			NumEnums:      4,
-			NumMessages:   50,
+			NumMessages:   52,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
