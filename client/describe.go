@@ -85,10 +85,7 @@ func (a *Admin) DescribeTopic(ctx context.Context, name string) (TopicDescriptio
 	}
 
 	topic := topicOf(t.Described)
-	d := TopicDescription{Name: topic.Name, ID: topic.ID, Lanes: topic.Lanes}
-	for _, s := range answer.GetSettings() {
-		d.Settings = append(d.Settings, TopicSetting{s.GetName(), s.GetValue(), settingSources[s.GetSource()], s.GetDoc()})
-	}
+	d := TopicDescription{Name: topic.Name, ID: topic.ID, Lanes: topic.Lanes, Settings: topicSettingsOf(answer)}
 	led := partitions[:0]
 	for i, p := range topic.Partitions {
 		d.Partitions = append(d.Partitions, PartitionDescription{p, NoOffset, NoOffset, UnknownLag, t.NoLeader(int32(i))})
@@ -111,17 +108,34 @@ func (a *Admin) DescribeTopic(ctx context.Context, name string) (TopicDescriptio
 	return d, ctx.Err()
 }
 
+// TopicSettings returns only the settings of a [TopicDescription], which takes one request and asks no leader.
+func (a *Admin) TopicSettings(ctx context.Context, name string) ([]TopicSetting, error) {
+	answer, err := cluster.Ask(ctx, a.client.cluster, func(ctx context.Context, conn *cluster.Conn) (*sluicev1.DescribeTopicResponse, error) {
+		return conn.Admin.DescribeTopic(ctx, &sluicev1.DescribeTopicRequest{Topic: name})
+	})
+	return topicSettingsOf(answer), err
+}
+
+func topicSettingsOf(answer *sluicev1.DescribeTopicResponse) (settings []TopicSetting) {
+	for _, s := range answer.GetSettings() {
+		settings = append(settings, TopicSetting{s.GetName(), s.GetValue(), settingSources[s.GetSource()], s.GetDoc()})
+	}
+	return settings
+}
+
 // measureOldest fills in the ages, which are the lag of a group that has read nothing.
 func (a *Admin) measureOldest(ctx context.Context, t *cluster.Topic, partitions []PartitionDescription) {
-	var spans []fetch.Span
-	lags, unread := make([]GroupPartition, len(partitions)), map[int32]*GroupPartition{}
+	var searches []unreadSearch
+	lags := make([]GroupPartition, len(partitions))
 	for i, p := range partitions {
-		if p.Err == nil && p.StartOffset < p.EndOffset {
-			unread[int32(i)] = &lags[i]
-			spans = append(spans, fetch.Span{Topic: t, Partition: int32(i), From: p.StartOffset, Epoch: record.NoLeaderEpoch, End: p.EndOffset})
+		if p.Err == nil {
+			span := fetch.Span{Topic: t, Partition: int32(i), From: p.StartOffset, Epoch: record.NoLeaderEpoch, End: p.EndOffset}
+			lags[i].EndOffset, searches = p.EndOffset, append(searches, unreadSearch{&lags[i], span})
 		}
 	}
-	a.measureAge(ctx, spans, unread)
+	ctx, cancel := context.WithTimeout(ctx, leaderPatience)
+	defer cancel()
+	a.findUnread(ctx, ReadUncommitted, searches)
 	for i := range partitions {
 		if partitions[i].Err == nil {
 			partitions[i].Age = lags[i].LagTime

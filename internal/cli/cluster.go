@@ -82,7 +82,7 @@ but cut off from the controller.`,
 	cmd := &cobra.Command{Use: "cluster", Short: "Show, configure and upgrade the cluster"}
 	cmd.AddCommand(newRebalanceCommand())
 	cmd.AddCommand(newClusterSettingsCommand(), newClusterAlterCommand(), newClusterVersionCommand(), newClusterUpgradeCommand())
-	cmd.AddCommand(status)
+	cmd.AddCommand(status, newDoctorCommand(), newEventsCommand())
 	return cmd
 }
 

@@ -29,6 +29,11 @@ type usageError struct{ error }
 
 func (e usageError) Unwrap() error { return e.error }
 
+// A statusError ends the program with a status of a command's own, once that has said all there is to say.
+type statusError int
+
+func (v statusError) Error() string { return fmt.Sprint("exit status ", int(v)) }
+
 // usagef returns an error that ends the program with [exitUsage].
 func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
 
@@ -64,6 +69,9 @@ func execute(ctx context.Context, root *cobra.Command, args []string) int {
 	})
 
 	cmd, err := root.ExecuteContextC(ctx)
+	if status, given := errors.AsType[statusError](err); given {
+		return int(status)
+	}
 	stderr := root.ErrOrStderr()
 	switch {
 	case err == nil, readerLeft(err):

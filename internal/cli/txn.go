@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sluicemq/sluice/client"
+	"github.com/sluicemq/sluice/internal/doctor"
 	"github.com/sluicemq/sluice/internal/terminal"
 	"github.com/sluicemq/sluice/record"
 )
@@ -140,21 +141,8 @@ func surveyTransactions(ctx context.Context, admin *client.Admin) (s transaction
 		return s, err
 	}
 	s.open, err = admin.OpenTransactions(ctx)
-	s.orphans = findOrphans(before, s.known, s.open)
+	s.orphans = doctor.Orphans(before, s.known, s.open)
 	return s, err
-}
-
-func findOrphans(before []client.OpenTransaction, known []client.TransactionInfo, after []client.OpenTransaction) (orphans []client.OpenTransaction) {
-	unfinished := map[record.ProducerID]bool{}
-	for _, t := range known {
-		unfinished[t.ProducerID] = !t.Started.IsZero()
-	}
-	for _, open := range after {
-		if !unfinished[open.ProducerID] && slices.ContainsFunc(before, open.Same) {
-			orphans = append(orphans, open)
-		}
-	}
-	return orphans
 }
 
 func (s transactionSurvey) rows(now time.Time) []transactionJSON {
