@@ -3,6 +3,7 @@ import { query } from "./address.js";
 
 const defaultTimeoutMs = 45_000; // longer than the broker holds a long poll
 const retryMs = 1000;
+const refusedRetryMs = 60_000; // each refusal may be written to the audit log
 const triesWhileBusy = 5;
 
 // Problem is a refusal by the broker or, without a code, the lack of any answer.
@@ -61,7 +62,7 @@ export async function poll({ route, parameters = {}, everyMs, follow = false, ti
       if (!(error instanceof Problem)) reportError(error);
       onProblem(error);
       after = undefined;
-      waitMs = error.code ? Math.max(everyMs, 3 * retryMs) : retryMs;
+      waitMs = error.code?.endsWith("AUTHORIZATION_FAILED") ? refusedRetryMs : error.code ? Math.max(everyMs, retryMs) : retryMs;
     }
     await pause(waitMs, signal);
   }

@@ -9,7 +9,7 @@ const mostLanesInList = 6;
 const groupLink = ({ name }) => link("group", { name }, name);
 const stateBadge = ({ state }) => badge({ stable: "good", empty: "note", dead: "note" }[state.toLowerCase()] ?? "warn", state);
 const age = ({ lag, lagMs }) => lag > 0 ? duration(lagMs) : quiet(none);
-const atLeast = (partial, lag) => partial ? h("span", { title: "Some partitions have no offset yet, or could not be measured." }, `≥ ${number(lag)}`) : number(lag);
+const atLeast = (partial, lag) => partial ? h("span", { title: "Some partitions could not be measured." }, `≥ ${number(lag)}`) : number(lag);
 const totalLag = group => atLeast(group.lanes.some(lane => lane.partial), group.lag);
 const greatestLag = lanes => lanes.reduce((most, lane) => Math.max(most, lane.lag), 0);
 
@@ -36,7 +36,7 @@ const groupList = (parameters, signal, nothing, more) => live({ route: "groups",
 ]);
 
 export const readersPanel = (topic, signal) => panel("Groups", null, groupList({ topic, limit: 10 }, signal,
-  () => empty("No group reads this topic.", "A group appears here once it has joined or committed."),
+  () => empty("No group that you may see reads this topic.", "A group appears here once it has joined or committed."),
   ({ total, limit }) => total > limit && h("p.note", link("groups", { topic }, `All ${number(total)} groups`))));
 
 export const groupsPage = {

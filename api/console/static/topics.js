@@ -72,7 +72,7 @@ export const topicPage = {
       show(summary, facts(["State", countBadges(topic.counts)], ["Partitions", number(topic.total)], ["Replicas", topic.replicas],
         topic.lanes.length > 0 && ["Lanes, highest first", topic.lanes.join(", ")], ["ID", h("span.mono", topic.id)]));
       show(partitions, partitionTable(topic), pager(topic));
-      show(settings, topic.settings.length ? settingList(topic.settings) : empty("Settings are not shown.", "They need the right to describe this topic's settings."));
+      show(settings, topic.settings.length ? settingList(topic.settings) : empty("Settings are not shown.", "You need the right to describe this topic's settings."));
     }, error => {
       if (error.code === "") return;
       rest.hidden = true;
