@@ -37,6 +37,8 @@ type Ledger struct {
 	grace          time.Duration
 	short          func() bool
 	slow, greedy   error
+	// lent has room for one signal, which says that somebody may hold memory.
+	lent chan<- struct{}
 
 	used atomic.Int64
 
@@ -96,6 +98,11 @@ func (a *Account) Add(n int) {
 	}
 	if held <= 0 {
 		a.emptied.Store(true)
+	} else {
+		select {
+		case a.ledger.lent <- struct{}{}:
+		default: // it stays full while the sweeps go on, and a full channel is not locked
+		}
 	}
 	if l := a.ledger; l.used.Add(int64(n)) > l.ceiling && n > 0 {
 		for worst := l.removeWorst(); worst != nil; worst = l.removeWorst() {
@@ -156,14 +163,17 @@ func (l *Ledger) removeWorst() (worst *Account) {
 	return worst
 }
 
-func (l *Ledger) sweep() {
-	for _, s := range l.stalled() {
+// sweep reports whether anybody held memory.
+func (l *Ledger) sweep() (inUse bool) {
+	stalled, inUse := l.stalled()
+	for _, s := range stalled {
 		if !l.short() {
-			return
+			break
 		}
 		s.account.Close()
 		s.account.evict(l.slow)
 	}
+	return inUse
 }
 
 type holding struct {
@@ -172,11 +182,12 @@ type holding struct {
 }
 
 // stalled counts a sweep against each holder that is behind, and returns those whose grace is over, the largest first.
-func (l *Ledger) stalled() (stalled []holding) {
+func (l *Ledger) stalled() (stalled []holding, inUse bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for a := range l.accounts {
 		held := a.held.Load()
+		inUse = inUse || held > 0
 		if held <= 0 || a.emptied.Swap(false) || a.moved.Load() >= max(MinPace, held/pacePart) {
 			a.behind = 0
 			a.moved.Store(0)
@@ -185,5 +196,5 @@ func (l *Ledger) stalled() (stalled []holding) {
 		}
 	}
 	slices.SortFunc(stalled, func(a, b holding) int { return cmp.Compare(b.bytes, a.bytes) })
-	return stalled
+	return stalled, inUse
 }

@@ -54,6 +54,7 @@ type Clients struct {
 	Warnings *Warnings
 
 	config Config
+	lent   chan struct{}
 
 	mu          sync.Mutex
 	connections int
@@ -68,17 +69,17 @@ func New(config Config) *Clients {
 	config.ReplyBytes = cmp.Or(config.ReplyBytes, DefaultReplyBytes)
 	config.IdleTimeout = cmp.Or(config.IdleTimeout, DefaultIdleTimeout)
 	c := &Clients{
-		Requests: NewBudget(config.RequestBytes), config: config, hosts: map[netip.Addr]*Host{},
+		Requests: NewBudget(config.RequestBytes), config: config, hosts: map[netip.Addr]*Host{}, lent: make(chan struct{}, 1),
 		Warnings: &Warnings{logger: cmp.Or(config.Logger, slog.New(slog.DiscardHandler))},
 	}
 	// Each ceiling leaves room for the largest messages, however small the budget is.
 	c.Senders = &Ledger{
 		ceiling: int64(config.RequestBytes) + 2*wire.MaxMessageSize, grace: RequestGrace,
-		short: c.Requests.Contended, slow: ErrSlowSender, greedy: ErrGreedySender,
+		short: c.Requests.Contended, slow: ErrSlowSender, greedy: ErrGreedySender, lent: c.lent,
 	}
 	c.Replies = &Ledger{
 		limit: int64(config.ReplyBytes), ceiling: int64(config.ReplyBytes) + 2*wire.MaxMessageSize, grace: ReplyGrace,
-		slow: ErrSlowReader, greedy: ErrGreedyReader,
+		slow: ErrSlowReader, greedy: ErrGreedyReader, lent: c.lent,
 	}
 	c.Replies.short = func() bool { return c.Replies.used.Load() > c.Replies.limit/2 }
 	return c
@@ -87,17 +88,22 @@ func New(config Config) *Clients {
 // IdleTimeout is how long a connection may go without a request or an open call.
 func (c *Clients) IdleTimeout() time.Duration { return c.config.IdleTimeout }
 
-// Run closes the connections that sit on memory which others need, until stop is closed.
+// Run closes the connections that sit on memory which others need, until stop is closed. It sleeps while nobody holds any.
 func (c *Clients) Run(stop <-chan struct{}) {
-	ticker := time.NewTicker(SweepInterval)
-	defer ticker.Stop()
 	for {
 		select {
-		case <-ticker.C:
-			c.Senders.sweep()
-			c.Replies.sweep()
+		case <-c.lent:
 		case <-stop:
 			return
+		}
+		for inUse := true; inUse; {
+			select {
+			case <-time.After(SweepInterval):
+			case <-stop:
+				return
+			}
+			senders, readers := c.Senders.sweep(), c.Replies.sweep()
+			inUse = senders || readers
 		}
 	}
 }

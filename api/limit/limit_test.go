@@ -164,3 +164,18 @@ func TestTheCeilingEvictsWhoHasStalledAndAnEmptyConnectionIsAlwaysServed(t *test
 		t.Fatalf("the stalled reader got %v, and the healthy one %v", stalled.cause, healthy.cause)
 	}
 }
+
+func TestSweepsBeginAgainAfterARest(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := New(Config{ReplyBytes: 10 << 20})
+		go c.Run(t.Context().Done())
+		for range 2 {
+			time.Sleep(time.Minute)
+			evicted, began := make(chan error), time.Now()
+			c.Replies.Open(func(cause error) { evicted <- cause }).Add(8 << 20)
+			if cause := <-evicted; !errors.Is(cause, ErrSlowReader) || time.Since(began) != ReplyGrace {
+				t.Fatalf("a stalled reader got %v after %v", cause, time.Since(began))
+			}
+		}
+	})
+}

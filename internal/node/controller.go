@@ -32,7 +32,10 @@ func (p *process) runController(ctx context.Context) error {
 	p.metrics.Register(eventCounters(c))
 	access := p.controllerAccess(c)
 	p.web.SetAccess(access)
-	reviews := time.Tick(reviewInterval)
+	var reviews <-chan time.Time
+	if access.Authenticator != nil {
+		reviews = time.Tick(reviewInterval)
+	}
 	for ready := c.Ready(); ; {
 		select {
 		case <-reviews:
