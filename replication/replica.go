@@ -21,6 +21,8 @@ type Replica struct {
 	tp    id.TopicPartition
 	log   *storage.Log
 	tally *tally
+	// ahead is the replica before this one in line for a tick. It belongs to [tickLine].
+	ahead *Replica
 
 	mu     sync.Mutex
 	config *metadata.TopicConfig
@@ -163,9 +165,7 @@ func (r *Replica) needTick() {
 		return
 	}
 	r.restless = true
-	r.set.mu.Lock()
-	r.set.restless = append(r.set.restless, r)
-	r.set.mu.Unlock()
+	r.set.restless.add(r)
 	r.set.tickWanted.raise()
 }
 

@@ -49,7 +49,7 @@ func TestIdlePartitionHoldsNoMemoryAndNeedsNoTick(t *testing.T) {
 	}
 	c.pass(time.Second, true)
 	c.fetch(1, 2, 3)
-	if used, restless := leader.tailBudget.Used(), len(leader.restless); used != 0 || restless != 0 {
+	if used, restless := leader.tailBudget.Used(), len(leader.restless.take(nil)); used != 0 || restless != 0 {
 		t.Fatalf("%d bytes are held and %d replicas wait for a tick", used, restless)
 	}
 	if got := c.replica(2).log.Committed(); got != 1 {

@@ -5,17 +5,25 @@ import (
 	"errors"
 	"io"
 	"sync"
+	"sync/atomic"
 	"unsafe"
 )
 
-// indexCache holds the indexes and aborts of the sealed segments that were read last, up to a number of bytes.
+// indexCache holds the indexes and aborts of the sealed segments that were read lately, up to a number of bytes.
+// Finding one takes no lock.
 type indexCache struct {
-	limit int
+	limit   int
+	entries sync.Map // of cacheKey to *cacheEntry; changed under mu
 
-	mu      sync.Mutex
-	used    int
-	order   list.List // of cachedIndex, the one read last in front
-	entries map[cacheKey]*list.Element
+	mu    sync.Mutex
+	used  int
+	order list.List // of *cacheEntry, the next to be dropped in front
+}
+
+type cacheEntry struct {
+	cachedIndex
+	slot   *list.Element
+	recent atomic.Bool // read since the cache last considered dropping it
 }
 
 type cacheKey struct {
@@ -38,26 +46,32 @@ func (c cachedIndex) size() int {
 }
 
 func (c *indexCache) get(key cacheKey) (cachedIndex, bool) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	element := c.entries[key]
-	if element == nil {
+	found, ok := c.entries.Load(key)
+	if !ok {
 		return cachedIndex{}, false
 	}
-	c.order.MoveToFront(element)
-	return element.Value.(cachedIndex), true
+	entry := found.(*cacheEntry)
+	entry.recent.Store(true)
+	return entry.cachedIndex, true
 }
 
 // put keeps the newest entry even if it alone is above the limit, or each read would load it again.
-func (c *indexCache) put(entry cachedIndex) {
+func (c *indexCache) put(x cachedIndex) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.remove(entry.cacheKey)
-	c.entries[entry.cacheKey] = c.order.PushFront(entry)
-	c.used += entry.size()
-	for c.used > c.limit && c.order.Len() > 1 {
-		c.remove(c.order.Back().Value.(cachedIndex).cacheKey)
+	c.remove(x.cacheKey)
+	c.used += x.size()
+	// An entry that was read lately is passed over, but only in the first round.
+	for chances := c.order.Len(); c.used > c.limit && c.order.Len() > 0; chances-- {
+		if old := c.order.Front().Value.(*cacheEntry); old.recent.Swap(false) && chances > 0 {
+			c.order.MoveToBack(old.slot)
+		} else {
+			c.remove(old.cacheKey)
+		}
 	}
+	entry := &cacheEntry{cachedIndex: x}
+	entry.slot = c.order.PushBack(entry)
+	c.entries.Store(x.cacheKey, entry)
 }
 
 func (c *indexCache) drop(s *segment) {
@@ -68,9 +82,10 @@ func (c *indexCache) drop(s *segment) {
 }
 
 func (c *indexCache) remove(key cacheKey) {
-	if element := c.entries[key]; element != nil {
-		c.used -= c.order.Remove(element).(cachedIndex).size()
-		delete(c.entries, key)
+	if found, ok := c.entries.LoadAndDelete(key); ok {
+		entry := found.(*cacheEntry)
+		c.order.Remove(entry.slot)
+		c.used -= entry.size()
 	}
 }
 

@@ -2,7 +2,6 @@ package storage
 
 import (
 	"cmp"
-	"container/list"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -68,7 +67,7 @@ func Open(fs vfs.FS, dir string, o Options) (*Store, error) {
 	s := &Store{
 		fs: fs, root: filepath.Join(dir, logsFolder), logger: logger, parallel: o.Parallel,
 		files:   fileCache{fs: fs, logger: logger, limit: cmp.Or(o.MaxOpenFiles, defaultMaxOpenFiles)},
-		indexes: indexCache{limit: cmp.Or(o.MaxIndexBytes, defaultMaxIndexBytes), entries: map[cacheKey]*list.Element{}},
+		indexes: indexCache{limit: cmp.Or(o.MaxIndexBytes, defaultMaxIndexBytes)},
 		logs:    map[id.TopicPartition]*Log{}, unswept: map[id.Topic]bool{},
 	}
 	if err := s.open(); err != nil {

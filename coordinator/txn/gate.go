@@ -2,7 +2,9 @@ package txn
 
 import (
 	"errors"
+	"hash/maphash"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/sluicemq/sluice/errcode"
@@ -32,13 +34,22 @@ type Outcome interface {
 
 func (w *Write) producer() Producer { return Producer{w.Batch.ProducerID(), w.Batch.ProducerEpoch()} }
 
-func (w *Write) cost() int { return max(len(w.Batch), minHeldBytes) }
+func (w *Write) cost() int64 { return int64(max(len(w.Batch), minHeldBytes)) }
 
 // gate holds the writes that wait for a check, and those behind them.
 type gate struct {
+	seed    maphash.Seed
+	stripes [gateStripes]gateStripe
+	bytes   atomic.Int64
+}
+
+// gateStripes is how many locks the queues are spread over, as every transactional write looks for its own.
+const gateStripes = 256
+
+type gateStripe struct {
 	mu     sync.Mutex
 	queues map[queueKey]*queue
-	bytes  int
+	_      [48]byte // a cache line each
 }
 
 type queueKey struct {
@@ -50,7 +61,7 @@ type queueKey struct {
 // it off; others only add to it.
 type queue struct {
 	queueKey
-	writes []Write // under the gate's lock
+	writes []Write // under its stripe's lock
 
 	guard  replication.Guard
 	checks int // for the first write
@@ -107,45 +118,60 @@ func (s *Service) checkFirst(now time.Time, q *queue, w Write) {
 	})
 }
 
+func newGate() *gate {
+	g := &gate{seed: maphash.MakeSeed()}
+	for i := range g.stripes {
+		g.stripes[i].queues = map[queueKey]*queue{}
+	}
+	return g
+}
+
+// lock returns the stripe of a queue, locked.
+func (g *gate) lock(key queueKey) *gateStripe {
+	s := &g.stripes[maphash.Comparable(g.seed, key)%gateStripes]
+	s.mu.Lock()
+	return s
+}
+
 func (g *gate) busy(key queueKey) bool {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	return g.queues[key] != nil
+	s := g.lock(key)
+	defer s.mu.Unlock()
+	return s.queues[key] != nil
 }
 
 // push adds a write to its queue, and returns the queue if it is new.
 func (g *gate) push(key queueKey, w Write) (made *queue, err error) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if g.bytes+w.cost() > maxHeldBytes {
+	s := g.lock(key)
+	defer s.mu.Unlock()
+	if g.bytes.Add(w.cost()) > maxHeldBytes {
+		held := g.bytes.Add(-w.cost())
 		return nil, errcode.New(errcode.ConcurrentTransactions,
-			"%d bytes of writes are waiting for their coordinators, which is the limit; nothing was written", g.bytes)
+			"%d bytes of writes are waiting for their coordinators, which is the limit; nothing was written", held)
 	}
-	if g.queues[key] == nil {
+	if s.queues[key] == nil {
 		made = &queue{queueKey: key}
-		g.queues[key] = made
+		s.queues[key] = made
 	}
 	w.Owner.Retain()
-	g.bytes += w.cost()
-	g.queues[key].writes = append(g.queues[key].writes, w)
+	s.queues[key].writes = append(s.queues[key].writes, w)
 	return made, nil
 }
 
 func (g *gate) first(q *queue) (Write, bool) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
+	s := g.lock(q.queueKey)
+	defer s.mu.Unlock()
 	return q.writes[0], true
 }
 
 // next drops a queue's first write and returns the one behind it. If there is none, the queue is gone.
 func (g *gate) next(q *queue) (Write, bool) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	g.bytes -= q.writes[0].cost()
+	s := g.lock(q.queueKey)
+	defer s.mu.Unlock()
+	g.bytes.Add(-q.writes[0].cost())
 	q.writes[0].Owner.Release()
 	q.writes[0] = Write{}
 	if q.writes = q.writes[1:]; len(q.writes) == 0 {
-		delete(g.queues, q.queueKey)
+		delete(s.queues, q.queueKey)
 		return Write{}, false
 	}
 	return q.writes[0], true

@@ -39,7 +39,7 @@ type Service struct {
 	Courier *Courier
 
 	config Config
-	gate   gate
+	gate   *gate
 
 	mu      sync.Mutex
 	callers map[id.Node]*caller
@@ -48,7 +48,7 @@ type Service struct {
 // NewService returns a service that has no work.
 func NewService(config Config) *Service {
 	s := &Service{
-		config: config, callers: map[id.Node]*caller{}, gate: gate{queues: map[queueKey]*queue{}},
+		config: config, callers: map[id.Node]*caller{}, gate: newGate(),
 		Courier: newCourier(config.Node, config.Replicas.Image, config.Ready),
 	}
 	s.Runtime = coordinator.NewRuntime(coordinator.Config[*Machine]{
