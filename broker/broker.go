@@ -81,7 +81,7 @@ func Open(config Config) (*Broker, error) {
 		Node: config.Node, Process: b.process, Store: store, Logger: config.Logger, Spawn: b.tasks.spawn,
 		Synced:         b.timings.syncing.Observe,
 		SessionTimeout: config.SessionTimeout, MaxLag: config.MaxLag, DiskTimeout: config.DiskTimeout,
-		CheckpointInterval: config.CheckpointInterval, TailBytes: config.TailBytes,
+		CheckpointInterval: config.CheckpointInterval, CheckpointBytes: checkpointBytes, TailBytes: config.TailBytes,
 		ScrubBytesPerSecond: config.ScrubBytesPerSecond,
 		ProducerExpiration:  config.ProducerExpiration, CompactionKeyBytes: config.CompactionKeyBytes,
 	})

@@ -20,6 +20,8 @@ const (
 	handOverTimeout = 5 * time.Second
 	// maxDiskTasks bounds the syncs and deletions that wait for the disk at once, each on a thread.
 	maxDiskTasks = 64
+	// checkpointBytes keeps a log that is written quickly from making the next recovery long.
+	checkpointBytes = 1 << 30
 )
 
 // Run serves until ctx ends, then hands the broker's partitions over, syncs its logs and marks the shutdown

@@ -11,8 +11,8 @@
 //   - A follower cuts its log only where the leader says that they diverge, and acknowledges nothing until
 //     they agree.
 //   - A log is deleted only when the image says that its topic was deleted, or that a move took the replica away.
-//   - No lock on the way of a write is shared by all partitions. Locks are taken in this order:
-//     purges.choosing, Feed.inbound, Replica.mu, then any one of the rest. Writes are answered with none held.
+//   - No lock on the way of a write is shared by more partitions than those of one stream. Locks are taken in this
+//     order: purges.choosing, Feed.inbound, Replica.mu, then any one of the rest. Writes are answered with none held.
 package replication
 
 import (
@@ -53,6 +53,8 @@ type Config struct {
 	DiskTimeout time.Duration
 	// CheckpointInterval is how long a log's changes may go without a checkpoint.
 	CheckpointInterval time.Duration
+	// CheckpointBytes is how much a log may grow before it gets one sooner. 0 means any amount.
+	CheckpointBytes int64
 	// TailBytes bounds the memory that holds the newest batches of all partitions.
 	TailBytes int64
 	// ScrubBytesPerSecond is the pace at which stored batches are checked in the background.
@@ -86,11 +88,11 @@ type Set struct {
 	throttle  throttle
 	tallies   tallies
 
+	restless tickLine
 	lastTick time.Time
 	ticking  []*Replica
 
 	mu       sync.Mutex
-	restless []*Replica // those that need the next tick
 	feeds    []*Feed
 	fetchers []*Fetcher
 }
@@ -250,9 +252,7 @@ func (s *Set) Tick(now time.Time) {
 	excuse := now.Sub(s.lastTick) > s.config.SessionTimeout/2 || s.disk.ailing.Load()
 	s.lastTick = now
 
-	s.mu.Lock()
-	s.ticking, s.restless = s.restless, s.ticking[:0]
-	s.mu.Unlock()
+	s.ticking = s.restless.take(s.ticking)
 	for _, r := range s.ticking {
 		r.tick(now, excuse)
 	}

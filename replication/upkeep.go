@@ -39,7 +39,8 @@ func (s *Set) Upkeep(clock func() time.Time, stop func() bool) {
 			if !known {
 				since = clock()
 			}
-			if clock().Sub(since) < s.config.CheckpointInterval {
+			grown := s.config.CheckpointBytes > 0 && r.log.UnsavedBytes() >= s.config.CheckpointBytes
+			if !grown && clock().Sub(since) < s.config.CheckpointInterval {
 				dirtySince[r.tp] = since
 			} else {
 				r.background(clock, r.log.Checkpoint)

@@ -108,6 +108,7 @@ func (l *Log) add(b record.Batch) {
 	s.stable = l.history.txns.firstOpen(s.end)
 	l.marks.end = b.NextOffset()
 	l.size += int64(b.Size())
+	l.unsaved += int64(b.Size())
 }
 
 // noteGaps leaves an empty file before the first batch that skips offsets, so that recovery can tell such a batch

@@ -125,6 +125,9 @@ func (l *Log) NeedsCheckpoint() bool {
 	return l.gone == nil && l.failedSync() == nil && l.isDirty()
 }
 
+// UnsavedBytes returns how much was appended since the last checkpoint, and so the most that Open would have to read.
+func (l *Log) UnsavedBytes() int64 { return locked(l, func() int64 { return l.unsaved }) }
+
 // isDirty is for a caller that holds mu.
 func (l *Log) isDirty() bool {
 	return l.due || l.marks != l.saved || l.chores.pending() || l.damage != nil && !l.damage.saved
@@ -229,7 +232,7 @@ func (l *Log) checkpoint(rewound disposal) error {
 			unsaved = append(unsaved, v)
 		}
 	}
-	e, backlog := c.encode(), l.unsynced()
+	e, backlog, covered := c.encode(), l.unsynced(), l.unsaved
 	l.due = false
 	l.mu.Unlock()
 
@@ -247,7 +250,7 @@ func (l *Log) checkpoint(rewound disposal) error {
 	}
 	l.update(func() {
 		if err == nil {
-			l.saved = c.marks
+			l.saved, l.unsaved = c.marks, l.unsaved-covered
 		} else {
 			l.due = true
 		}

@@ -72,6 +72,7 @@ type Log struct {
 	unsyncedFolders int    // how many folders, from the log's own upward, have names that may not last
 	chores          chores
 	saved           marks // by the last checkpoint
+	unsaved         int64 // the bytes that were appended since then
 	due             bool  // a checkpoint has something to save even if the marks have not moved
 
 	// Compaction's files that are in no segment, and yet must stay.

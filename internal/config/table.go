@@ -179,7 +179,7 @@ var nodeSettings = []Setting{
 	}.milliseconds(100*time.Millisecond, time.Hour, func(n *Node, v time.Duration) { n.DiskTimeout = v }),
 	Setting{
 		Name: "log.flush.offset.checkpoint.interval.ms", Defaults: brokers("60000"),
-		Doc: "How often a log that has changed is synced and its recovery point saved. After a crash, only what lies past that point is read.",
+		Doc: "How often a log that has changed is synced and its recovery point saved. One that has grown by 1 GiB does not wait that long. After a crash, only what lies past that point is read.",
 	}.milliseconds(100*time.Millisecond, longestWait, func(n *Node, v time.Duration) { n.CheckpointInterval = v }),
 	Setting{
 		Name: tailBytes, Defaults: brokers("67108864"),
