@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"runtime"
 	"time"
 
 	httpapi "github.com/sluicemq/sluice/api/http"
@@ -27,6 +28,9 @@ import (
 // ExitTimeout bounds a shutdown, which a hung disk would hold up for ever. It is below the 30 s that Kubernetes
 // allows by default.
 const ExitTimeout = 25 * time.Second
+
+// mutexSampling is how many waits for a lock make one sample, on a node that serves profiles.
+const mutexSampling = 16
 
 // process is what both roles have.
 type process struct {
@@ -107,6 +111,9 @@ func (p *process) run(ctx context.Context) (err error) {
 	p.metrics = metrics.NewRegistry(settings.PartitionMetrics)
 	p.metrics.Register(p.reportProcess(ctx))
 	p.registerGauges()
+	if settings.Profiling {
+		runtime.SetMutexProfileFraction(mutexSampling)
+	}
 	p.web = httpapi.New(httpapi.Config{
 		Joined: func() error { return p.health.serving(ctx) }, Ready: func() error { return p.health.ready(ctx) },
 		Console: p.consoleHandler(), Hosts: p.ownHosts(),
