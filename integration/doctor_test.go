@@ -151,9 +151,11 @@ func TestTheDoctorFindsWhatIsDoneToACluster(t *testing.T) {
 	t.Log("a broker and a controller die")
 	c.createPlaced("alone", nil, []client.BrokerID{3})
 	c.createPlaced("pair", map[string]string{"min.insync.replicas": "2"}, []client.BrokerID{1, 3})
+	c.kill(3)
+	c.expectEventOfFencing("lax", 3)
 	active := c.activeController()
 	standby := slices.DeleteFunc(c.ids(id.RoleController), func(n id.Node) bool { return n == active })[0]
-	c.kill(3, standby)
+	c.kill(standby)
 	report = c.awaitDiagnoses(diagnoses{
 		doctor.OfflinePartitions: "alone, partition 0: every record is on broker 3", doctor.UnderMinISR: "pair, partition 0: 1 in sync of the 2 needed, without broker 3",
 		doctor.UnderReplicated: "lax, partition 0: out of sync on broker 3", doctor.BrokersDown: "broker 3", doctor.ControllersDown: fmt.Sprint("controller ", standby),
@@ -162,7 +164,6 @@ func TestTheDoctorFindsWhatIsDoneToACluster(t *testing.T) {
 	if first := report.Findings[0]; first.Check != doctor.OfflinePartitions || first.Severity != doctor.Critical {
 		t.Errorf("the first finding is %+v", first)
 	}
-	c.expectEventOfFencing("lax", 3)
 }
 
 func TestTheDoctorExaminesASmallClusterAndOneWithoutAQuorum(t *testing.T) {

@@ -14,7 +14,6 @@ import (
 	"github.com/sluicemq/sluice/acl"
 	"github.com/sluicemq/sluice/client"
 	"github.com/sluicemq/sluice/errcode"
-	"github.com/sluicemq/sluice/internal/devcluster"
 	"github.com/sluicemq/sluice/internal/id"
 )
 
@@ -46,10 +45,8 @@ func (c *cluster) expectEventOfFencing(topic string, broker client.BrokerID) {
 	})
 	var elections, shrinks float64
 	for _, n := range c.ids(id.RoleController) {
-		if c.node(n).State != devcluster.Down {
-			counts := c.scraper(n).series()
-			elections, shrinks = elections+counts[`sluice_elections_total{reason="broker_fenced"}`], shrinks+counts[`sluice_isr_changes_total{change="shrink"}`]
-		}
+		counts := c.scraper(n).series()
+		elections, shrinks = elections+counts[`sluice_elections_total{reason="broker_fenced"}`], shrinks+counts[`sluice_isr_changes_total{change="shrink"}`]
 	}
 	if elections == 0 || shrinks <= elections {
 		c.t.Errorf("the controllers count %v elections and %v shrinks", elections, shrinks)
