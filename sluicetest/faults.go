@@ -58,6 +58,8 @@ func (c *Cluster) Delay(from, to Node, d time.Duration) {
 type DiskFault struct {
 	// Full refuses whatever needs room.
 	Full bool
+	// UsedPercent, if it is not 0, makes the disk report that so much of it is taken. It refuses nothing.
+	UsedPercent int
 	// Slow is added to each read, write and sync.
 	Slow time.Duration
 	// Stalled blocks every operation.
