@@ -13,7 +13,6 @@ import (
 	"github.com/sluicemq/sluice/internal/id"
 	"github.com/sluicemq/sluice/internal/metrics"
 	"github.com/sluicemq/sluice/isr"
-	"github.com/sluicemq/sluice/record"
 )
 
 // registerGauges makes a source of each thing that can be slow, so that none takes the others' series with it.
@@ -115,7 +114,7 @@ func putLane(s *metrics.Scrape, name string, lane lag.Lane) {
 		return
 	}
 	for _, p := range lane.Partitions {
-		if p.Next != record.NoOffset && p.Err == nil {
+		if p.Err == nil {
 			s.Put(metrics.PartitionGroupLagRecords, float64(p.Records), name, lane.Topic, label(p.Partition.Partition))
 			s.Put(metrics.PartitionGroupLagSeconds, p.Age.Seconds(), name, lane.Topic, label(p.Partition.Partition))
 		}

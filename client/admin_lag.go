@@ -39,7 +39,7 @@ type Lag struct {
 	// CommittedAt is the time of the latest commit, or zero.
 	CommittedAt time.Time
 	// Partitions counts those in which the group has an offset or an owner. Uncommitted counts those of them that have
-	// no offset yet, which add nothing to the lag, and Unmeasured those for which the lag may be too low.
+	// no offset yet, and so count from their first record, and Unmeasured those for which the lag may be too low.
 	Partitions, Uncommitted, Unmeasured int
 	// Err says why one partition is unmeasured.
 	Err error

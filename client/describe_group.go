@@ -1,7 +1,6 @@
 package client
 
 import (
-	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -9,12 +8,10 @@ import (
 	"time"
 
 	"github.com/sluicemq/sluice/client/internal/cluster"
-	"github.com/sluicemq/sluice/client/internal/fetch"
 	sluicev1 "github.com/sluicemq/sluice/proto/sluice/v1"
-	"github.com/sluicemq/sluice/record"
 )
 
-// UnknownLag is the lag of a partition that has no committed offset, or whose leader gave no answer.
+// UnknownLag is the lag of a partition whose leader gave no answer.
 const UnknownLag = -1
 
 // GroupDescription is a group with its members and offsets.
@@ -53,8 +50,8 @@ type GroupPartition struct {
 	CommittedAt time.Time
 	// StartOffset and EndOffset are [NoOffset] if the leader could not tell them.
 	StartOffset, EndOffset Offset
-	// Lag counts the offsets that are left to read, and LagTime is the age of the first record among them by its
-	// timestamp. Either may be [UnknownLag].
+	// Lag counts the offsets from the oldest unconsumed record to EndOffset, and LagTime is that record's age by its
+	// timestamp. With no committed offset, it is the partition's first. Either may be [UnknownLag].
 	Lag     int64
 	LagTime time.Duration
 	// Err says why something could not be told.
@@ -136,76 +133,4 @@ func groupPartitions(members []GroupMember, offsets []*sluicev1.GroupOffset) []G
 		all[p.TopicPartition] = p
 	}
 	return slices.SortedFunc(maps.Values(all), func(a, b GroupPartition) int { return a.compare(b.TopicPartition) })
-}
-
-// measureLag fills in the ends and the lag of partitions of one topic.
-func (a *Admin) measureLag(ctx context.Context, partitions []GroupPartition) {
-	c, numbers := a.client, make([]int32, len(partitions))
-	for i, p := range partitions {
-		numbers[i] = int32(p.Partition)
-	}
-	t, err := c.cluster.TopicWith(ctx, partitions[0].Topic, numbers...)
-	if err != nil {
-		for i := range partitions {
-			partitions[i].Err = err
-		}
-		return
-	}
-	var starts []cluster.Found
-	var asking sync.WaitGroup
-	asking.Go(func() { starts = c.find(ctx, t, numbers, Earliest(), describePatience) })
-	ends := c.find(ctx, t, numbers, Latest().under(ReadUncommitted), describePatience)
-	asking.Wait()
-
-	var spans []fetch.Span
-	behind := map[int32]*GroupPartition{}
-	for i := range partitions {
-		p := &partitions[i]
-		p.Lane = t.Lanes.Name(int(p.Partition))
-		p.StartOffset, p.EndOffset, p.Err = starts[i].Offset, ends[i].Offset, cmp.Or(p.Err, starts[i].Err, ends[i].Err)
-		if p.Err != nil || p.Committed == NoOffset {
-			continue
-		}
-		next := max(p.Committed, p.StartOffset)
-		if p.Lag, p.LagTime = int64(max(0, p.EndOffset-next)), 0; p.Lag > 0 {
-			behind[numbers[i]] = p
-			spans = append(spans, fetch.Span{Topic: t, Partition: numbers[i], From: next, Epoch: record.NoLeaderEpoch, End: p.EndOffset})
-		}
-	}
-	if len(spans) > 0 {
-		a.measureAge(ctx, spans, behind)
-	}
-}
-
-// measureAge reads the first record of each span. A span that has none, only markers or a gap, keeps the age 0.
-func (a *Admin) measureAge(ctx context.Context, spans []fetch.Span, behind map[int32]*GroupPartition) {
-	ctx, cancel := context.WithTimeout(ctx, leaderPatience)
-	defer cancel()
-	f := fetch.New(a.client.cluster, fetch.Config{
-		Prefetch: 1, Patience: describePatience, Isolation: ReadUncommitted.onWire(), Logger: a.client.logger,
-	})
-	defer f.Close()
-	err := f.Assign(spans...)
-	for err == nil && len(behind) > 0 {
-		var key fetch.Key
-		var stop *fetch.Stop
-		stop, err = f.Take(ctx, 1, func(from fetch.Source, _ record.LeaderEpoch, records []record.Record) {
-			key, behind[from.Partition].LagTime = from.Key, UnknownLag
-			if written := records[0].Timestamp; written >= 0 {
-				behind[from.Partition].LagTime = max(0, time.Since(written.Time()))
-			}
-		})
-		if stop != nil {
-			key, behind[stop.Partition].LagTime, behind[stop.Partition].Err = stop.Key, UnknownLag, stop.Err
-		}
-		if err == nil {
-			f.Unassign(key)
-			delete(behind, key.Partition)
-		}
-	}
-	if ctx.Err() != nil {
-		for _, p := range behind {
-			p.LagTime, p.Err = UnknownLag, err
-		}
-	}
 }

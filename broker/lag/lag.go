@@ -44,9 +44,9 @@ type Lane struct {
 }
 
 // Measured reports whether anything is known of the lane's lag.
-func (l Lane) Measured() bool { return l.Records > 0 || l.Uncommitted+l.Unmeasured < len(l.Partitions) }
+func (l Lane) Measured() bool { return l.Records > 0 || l.Unmeasured < len(l.Partitions) }
 
-// Partition is a group's lag in one partition.
+// Partition is a group's lag in one partition. Where the group has no offset, all that the log holds is unconsumed.
 type Partition struct {
 	group.Offset
 	// Records counts the offsets from the oldest unconsumed record to the high watermark, and Age is that record's.
@@ -74,7 +74,6 @@ func (m Meter) Measure(ctx context.Context, image *metadata.Image, progress []gr
 			for j := range lane.Partitions {
 				at := &lane.Partitions[j]
 				switch _, partition := image.Partition(at.Partition); {
-				case at.Next == record.NoOffset:
 				case partition.Leader == id.NoNode:
 					at.Err = errcode.LeaderNotAvailable
 				case len(byLeader[partition.Leader]) == maxQuestions:
@@ -156,10 +155,10 @@ func (m Meter) measureAt(ctx context.Context, leader *metadata.Broker, partition
 func (l *Lane) sum() {
 	for _, p := range l.Partitions {
 		l.Records, l.Age, l.Committed = l.Records+p.Records, max(l.Age, p.Age), max(l.Committed, p.Committed)
-		switch {
-		case p.Next == record.NoOffset:
+		if p.Next == record.NoOffset {
 			l.Uncommitted++
-		case p.Err != nil:
+		}
+		if p.Err != nil {
 			if l.Unmeasured++; l.Err == nil {
 				l.Err = errcode.New(errcode.Of(p.Err), "the lag in %s/%d is not known: %s", l.Topic, p.Partition.Partition, errcode.Message(p.Err))
 			}

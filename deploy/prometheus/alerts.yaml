@@ -136,6 +136,7 @@ groups:
 
   - name: sluice-consumers
     rules:
+      # A group whose members keep their offsets elsewhere seems to have read nothing. Leave it out with {group!="NAME"}.
       # Both take the highest over instances, so that they hold when a group's coordinator moves.
       - alert: SluiceGroupBehind
         expr: >-

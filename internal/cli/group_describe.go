@@ -76,8 +76,9 @@ func newGroupDescribeCommand() *cobra.Command {
 		Short: "Show a group's members, offsets and lag",
 		Long: `Show a group's members, offsets and lag.
 
-LAG counts the offsets from the committed one to the partition's end, and AGE is
-how old the first of those records is, by its timestamp.`,
+LAG counts the offsets from the oldest unconsumed record to the partition's end,
+and AGE is how old that record is, by its timestamp. Where a member has committed
+nothing yet, that is the partition's first record.`,
 		Args: takes("NAME"),
 	}
 	cluster, out := addTargetFlags(cmd, anAnswer), addOutputFlag(cmd)

@@ -29,11 +29,8 @@ func (e *exam) stuckRebalances() (f Finding) {
 // neglected gives a finding a line for each topic in which a group has left records waiting and committed nothing.
 // A topic's lanes count as one, since a low lane is meant to wait while a high one gets on. It returns how many
 // groups those are.
-func (e *exam) neglected(f *Finding, chosen func(client.GroupLag) bool) (groups int) {
+func (e *exam) neglected(f *Finding, chosen func(g client.GroupLag, everCommitted bool) bool) (groups int) {
 	for _, g := range e.Groups {
-		if !chosen(g) {
-			continue
-		}
 		before := len(f.Details)
 		for lanes := g.Lanes; len(lanes) > 0; {
 			topic := lanes[0].Topic
@@ -46,9 +43,13 @@ func (e *exam) neglected(f *Finding, chosen func(client.GroupLag) bool) (groups 
 					committed = lanes[0].CommittedAt
 				}
 			}
-			if records > 0 && age >= e.StuckAfter && !committed.IsZero() && e.since(committed) >= e.StuckAfter {
-				f.detailf("%q has %s of %s waiting, the oldest for %s; it last committed %s ago",
-					g.Name, terminal.Count(records, "record"), topic, span(age), span(e.since(committed)))
+			waiting := fmt.Sprintf("%q has %s of %s waiting, the oldest for %s", g.Name, terminal.Count(records, "record"), topic, span(age))
+			switch {
+			case records == 0 || age < e.StuckAfter || !chosen(g, !committed.IsZero()):
+			case committed.IsZero():
+				f.detailf("%s", waiting)
+			case e.since(committed) >= e.StuckAfter:
+				f.detailf("%s; it last committed %s ago", waiting, span(e.since(committed)))
 			}
 		}
 		if len(f.Details) > before {
@@ -59,19 +60,30 @@ func (e *exam) neglected(f *Finding, chosen func(client.GroupLag) bool) (groups 
 	return groups
 }
 
+// settled reports whether a group's members have had time to commit. A long rebalance is told apart.
+func (e *exam) settled(g client.GroupLag) bool {
+	return g.Members > 0 && !rebalancing(g) && e.since(g.StateSince) >= e.StuckAfter
+}
+
 func (e *exam) stuckGroups() (f Finding) {
-	n := e.neglected(&f, func(g client.GroupLag) bool {
-		// Members that have only just come have had no time to commit, and a long rebalance is told apart.
-		return g.Members > 0 && !rebalancing(g) && e.since(g.StateSince) >= e.StuckAfter
-	})
+	n := e.neglected(&f, func(g client.GroupLag, everCommitted bool) bool { return e.settled(g) && everCommitted })
 	f.Summary = counted(n, "group", "has", "have") + " members and lag, but no progress."
 	f.Advice = "Read the logs of the members that own the partitions: a handler may hang, or fail on one record again and again. " +
 		"An open transaction or an offline partition also holds readers back."
 	return f
 }
 
+// uncommittedGroups is a check of its own so that it can be skipped where groups keep their offsets elsewhere.
+func (e *exam) uncommittedGroups() (f Finding) {
+	n := e.neglected(&f, func(g client.GroupLag, everCommitted bool) bool { return e.settled(g) && !everCommitted })
+	f.Summary = counted(n, "group", "has", "have") + " members, but no offset in a topic with records."
+	f.Advice = "Read the members' logs: a handler may hang or fail on its first record. A Kafka client that began at the end looks the same " +
+		"until it gets a record, and skips any that come while it restarts. If the offsets are kept elsewhere, add --skip uncommitted-groups."
+	return f
+}
+
 func (e *exam) abandonedGroups() (f Finding) {
-	n := e.neglected(&f, func(g client.GroupLag) bool { return g.Members == 0 })
+	n := e.neglected(&f, func(g client.GroupLag, _ bool) bool { return g.Members == 0 })
 	f.Summary = counted(n, "group", "has", "have") + " records waiting and no members."
 	f.Advice = `Start the consumers before retention deletes what they have not read. If a group is no longer needed, "sluice group delete" removes it.`
 	return f

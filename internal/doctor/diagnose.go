@@ -61,6 +61,7 @@ func rules() []rule {
 		{StuckTransactions, Warning, (*exam).stuckTransactions},
 		{StuckRebalances, Warning, (*exam).stuckRebalances},
 		{StuckGroups, Warning, (*exam).stuckGroups},
+		{UncommittedGroups, Warning, (*exam).uncommittedGroups},
 		{StalledMoves, Warning, (*exam).stalledMoves},
 		{RecoveryHold, Warning, (*exam).recoveryHold},
 		{FewControllers, Risk, (*exam).fewControllers},

@@ -49,6 +49,7 @@ func moving(f *Facts, before, after int64) {
 // Each trouble is caused for real in the integration tests. These are the borders between trouble and health.
 func TestWhereTroubleBegins(t *testing.T) {
 	waiting := client.Lag{Records: 5, Age: time.Hour, CommittedAt: hourAgo}
+	untouched := client.Lag{Records: 5, Age: time.Hour}
 	out := []client.FollowerLag{{TopicPartition: orders0, Follower: 2, Time: time.Hour}}
 	for _, test := range []struct {
 		name   string
@@ -58,6 +59,9 @@ func TestWhereTroubleBegins(t *testing.T) {
 		{"nothing", func(*Facts) {}, ""},
 		{"nothing is known", func(f *Facts) { *f = Facts{} }, ""},
 		{"a group is stuck", func(f *Facts) { f.Groups = group("Stable", 1, waiting) }, StuckGroups},
+		{"a group has never committed", func(f *Facts) { f.Groups = group("Stable", 1, untouched) }, UncommittedGroups},
+		{"a new group has not committed yet", func(f *Facts) { f.Groups = group("Stable", 1, untouched); f.Groups[0].StateSince = noon }, ""},
+		{"a group has had nothing to commit", func(f *Facts) { f.Groups = group("Stable", 1, client.Lag{}) }, ""},
 		{"a low lane waits for a busy one", func(f *Facts) { f.Groups = group("Stable", 1, client.Lag{CommittedAt: noon}, waiting) }, ""},
 		{"a quiet topic gets a record", func(f *Facts) { f.Groups = group("Stable", 1, client.Lag{Records: 1, CommittedAt: hourAgo}) }, ""},
 		{"members have just come", func(f *Facts) { f.Groups = group("Stable", 1, waiting); f.Groups[0].StateSince = noon }, ""},

@@ -44,6 +44,7 @@ const (
 	StuckTransactions   Check = "stuck-transactions"
 	StuckRebalances     Check = "stuck-rebalances"
 	StuckGroups         Check = "stuck-groups"
+	UncommittedGroups   Check = "uncommitted-groups"
 	StalledMoves        Check = "stalled-moves"
 	RecoveryHold        Check = "recovery-hold"
 	FewControllers      Check = "few-controllers"

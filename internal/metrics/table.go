@@ -192,9 +192,9 @@ var table = [metricCount]Spec{
 	PartitionFollowerLagRecords: gauge("sluice_partition_follower_lag_records", "topic", "partition", "follower").onBrokers(
 		"Records that a follower lacks of a partition that this broker leads."),
 	PartitionGroupLagRecords: gauge("sluice_partition_group_lag_records", "group", "topic", "partition").onBrokers(
-		"Records of a partition that lie beyond a group's committed offset."),
+		"Offsets from a group's oldest unconsumed record in a partition to the high watermark."),
 	PartitionGroupLagSeconds: gauge("sluice_partition_group_lag_seconds", "group", "topic", "partition").onBrokers(
-		"Age of the record at a group's committed offset."),
+		"Age of that record by its timestamp, or 0 if the group has caught up."),
 
 	NodeInfo: gauge("sluice_node_info", "node_id", "role", "version").onAll(
 		"Always 1. Its labels say which node this is."),

@@ -611,7 +611,7 @@ type LaneLag struct {
 	CommittedMs int64 `protobuf:"varint,5,opt,name=committed_ms,json=committedMs,proto3" json:"committed_ms,omitempty"`
 	// The partitions in which the group has an offset or an owner.
 	Partitions int32 `protobuf:"varint,6,opt,name=partitions,proto3" json:"partitions,omitempty"`
-	// Those of them that are owned and have no offset yet. They add nothing to the lag.
+	// Those of them that are owned and have no offset yet. Their lag counts from their first record.
 	Uncommitted int32 `protobuf:"varint,7,opt,name=uncommitted,proto3" json:"uncommitted,omitempty"`
 	// Those of them whose lag could not be measured in full, so that records and age_ms may be too low.
 	Unmeasured int32 `protobuf:"varint,8,opt,name=unmeasured,proto3" json:"unmeasured,omitempty"`
