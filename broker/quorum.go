@@ -64,7 +64,13 @@ func (b *Broker) RemoveController(ctx context.Context, node id.Node, validateOnl
 
 // TransferController tells a voter to take over as the active controller, and returns it. With [id.NoNode], the
 // active one chooses.
-func (b *Broker) TransferController(ctx context.Context, to id.Node, validateOnly bool) (id.Node, error) {
+func (b *Broker) TransferController(ctx context.Context, to id.Node, validateOnly bool) (_ id.Node, err error) {
+	// A transfer often cuts off its own answer, and is then sent to the heir. Unless it names that, the heir hands on.
+	if to == id.NoNode && !validateOnly {
+		if to, err = b.changeQuorum(ctx, clusterv1.ChangeQuorum_OP_TRANSFER, id.NoNode, true); err != nil {
+			return id.NoNode, err
+		}
+	}
 	return b.changeQuorum(ctx, clusterv1.ChangeQuorum_OP_TRANSFER, to, validateOnly)
 }
 

@@ -76,7 +76,9 @@ func (c *cluster) awaitVoters(want ...client.ControllerID) {
 }
 
 func TestTheQuorumGrowsAndShrinks(t *testing.T) {
-	c := startCluster(t, withControllers(1), withBrokers(1))
+	t.Parallel()
+	audit := t.TempDir()
+	c := startCluster(t, withControllers(1), withBrokers(1), withSetting("audit.log.dir", audit))
 	topic := c.createTopic(1, 1)
 	c.controller(1, "the only one with a vote", "remove", "101")
 	c.controller(1, "reaches no controller with the id 102", "add", "102")
@@ -93,6 +95,14 @@ func TestTheQuorumGrowsAndShrinks(t *testing.T) {
 	}
 	c.awaitVoters(101, 102, 103, 104, 105)
 
+	// The order names the heir that was chosen, so that a repeat of it cannot hand the lead on, or back.
+	c.controller(0, "is the active one", "transfer")
+	eventually(t, func() error {
+		if changes, err := os.ReadFile(filepath.Join(audit, "changes.log")); !strings.Contains(string(changes), "transfer control to controller 10") {
+			return fmt.Errorf("the changes are %s (%w)", changes, err)
+		}
+		return nil
+	})
 	c.controller(0, "105 is the active one", "transfer", "105")
 	c.removeController("105")
 	c.removeController("104")
@@ -137,6 +147,7 @@ func (c *cluster) awaitLogged(node id.Node, text string) {
 }
 
 func TestALostQuorumIsRecoveredFromItsSurvivor(t *testing.T) {
+	t.Parallel()
 	c := startCluster(t)
 	topic := c.createTopic(2, 3)
 	writes := c.startLoad(topic, 2)
@@ -174,6 +185,7 @@ func TestALostQuorumIsRecoveredFromItsSurvivor(t *testing.T) {
 }
 
 func TestABackupOlderThanTheBrokersLosesNothing(t *testing.T) {
+	t.Parallel()
 	c := startCluster(t, withControllers(1), withoutRebalancing())
 	ctx, admin := testContext(t), c.client().Admin()
 	for name, replicas := range map[string][]client.BrokerID{"led": {1, 2, 3}, "moved": {1}, "grown": {2}} {
