@@ -14,6 +14,7 @@ import (
 )
 
 func TestCLITellsRefusedFromUnknown(t *testing.T) {
+	t.Parallel()
 	c := startCluster(t, withControllers(1))
 	topic := c.createTopic(1, 3)
 	leader, followers := c.roles(topic)
@@ -40,6 +41,7 @@ func TestCLITellsRefusedFromUnknown(t *testing.T) {
 }
 
 func TestCLIElectsUncleanlyOnlyWithConsent(t *testing.T) {
+	t.Parallel()
 	c := startCluster(t, withControllers(1), withSetting("auto.leader.rebalance.enable", "false"))
 	topic := c.createTopic(1, 2, "min.insync.replicas=1")
 	leader, followers := c.roles(topic)
@@ -67,10 +69,11 @@ func TestCLIElectsUncleanlyOnlyWithConsent(t *testing.T) {
 	c.start(leader)
 	c.awaitISR(topic, 2)
 	cliExpectStdout(t, c.sluice("", "partition", "elect", topic, "-o", "json"),
-		fmt.Sprintf(`{"topic":%q,"partitions":[{"partition":0,"leader":%d,"changed":true}]}`+"\n", topic, leader))
+		fmt.Sprintf(`{"topic":%q,"partitions":[{"partition":0,"leader":%d,"changed":true}],"dryRun":false}`+"\n", topic, leader))
 }
 
 func TestCLIFindsDamageOffline(t *testing.T) {
+	t.Parallel()
 	c := startCluster(t, withBrokers(1), withControllers(1))
 	topic := c.createTopic(1, 1)
 	c.send(c.producer(), topic, "first", "second", "th\x1bird")
@@ -98,6 +101,7 @@ func TestCLIFindsDamageOffline(t *testing.T) {
 }
 
 func TestCLIDemoLeavesNothingBehind(t *testing.T) {
+	t.Parallel()
 	for _, interrupt := range []bool{false, true} {
 		temp := t.TempDir()
 		demo := newProgram(t, "demo")

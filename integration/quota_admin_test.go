@@ -88,7 +88,7 @@ func TestQuotasThroughKadmAndTheCLI(t *testing.T) {
 		}
 	}
 	want := fmt.Sprintf(`{"user":%q,"defaultClientId":true,"producerByteRate":1000}`, user)
-	if list := c.sluice("", "quota", "list", "-o", "json").expect(t, 0).stdout; !strings.Contains(list, want) {
+	if list := c.sluice("", "quota", "list", "-o", "json").expect(t, 0).stdout; !strings.HasPrefix(list, `{"quotas":[`) || !strings.Contains(list, want) {
 		t.Errorf("the list is %s", list)
 	}
 	c.sluice("", "quota", "remove", "--for-user", user, "--producer-byte-rate").expect(t, 1, "has no producer_byte_rate")

@@ -32,6 +32,7 @@ func (c *cluster) wantLogin(user, password string, m client.Mechanism, want errc
 }
 
 func TestAPasswordThatOneDoorSetsWorksAtTheOther(t *testing.T) {
+	t.Parallel()
 	const password = "p\u00e4ss \u2168\u00ad,=" // SASLprep would change it
 	c, ctx, name := sharedSecureCluster(t), testContext(t), topicName(t)+",=\u00e9"
 	kafka := func(user, password string) *kgo.Client {
@@ -61,6 +62,7 @@ func TestAPasswordThatOneDoorSetsWorksAtTheOther(t *testing.T) {
 }
 
 func TestUsersAreManagedThroughAProfile(t *testing.T) {
+	t.Parallel()
 	c, name := sharedSecureCluster(t), topicName(t)
 	profiles := filepath.Join(t.TempDir(), "profiles.json")
 	run := func(stdin string, args ...string) outcome {
@@ -80,12 +82,14 @@ func TestUsersAreManagedThroughAProfile(t *testing.T) {
 	run("", "user", "delete", name).expect(t, 1, "no user")
 	run("", "user", "delete", name, "--if-exists").expect(t, 0)
 	c.wantLogin(name, "second", client.SCRAMSHA256, errcode.SASLAuthenticationFailed)
-	if got := run("", "user", "list", "-o", "json").expect(t, 0).stdout; !strings.Contains(got, `{"name":"admin","credentials":[{"mechanism":"SCRAM-SHA-256"`) {
+	if got := run("", "user", "list", "-o", "json").expect(t, 0).stdout; !strings.HasPrefix(got, `{"users":[`) ||
+		!strings.Contains(got, `{"name":"admin","credentials":[{"mechanism":"SCRAM-SHA-256"`) {
 		t.Errorf("the list is %s", got)
 	}
 }
 
 func TestTheFirstAdministratorIsResetOnlyByANewGeneration(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	start := func(generation string) *cluster {
 		return startCluster(t, withSecurity(), withDir(dir), withBrokers(1), withControllers(1), withSetting("bootstrap.admin.generation", generation))

@@ -192,7 +192,7 @@ func (q quorumChange) attach(cmd *cobra.Command) *cobra.Command {
 			notef(cmd, q.did, controller)
 			voters := slices.DeleteFunc(slices.Clone(quorum.Controllers), func(c client.QuorumController) bool { return !c.Voter })
 			if len(voters)%2 == 0 {
-				notef(cmd, "%d voters survive no more failures than %d do; add or remove one more.", len(voters), len(voters)-1)
+				notef(cmd, "%d voters survive no more failures than %d would; add or remove one more.", len(voters), len(voters)-1)
 			}
 			return printTables(cmd, quorumTable(quorum))
 		})

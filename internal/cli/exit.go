@@ -103,7 +103,17 @@ func needSubcommand(cmd *cobra.Command, args []string) error {
 	}
 	const mostEdits = 2
 	cmd.SuggestionsMinimumDistance = mostEdits
-	if nearest := cmd.SuggestionsFor(args[0]); len(nearest) > 0 {
+	var below []string
+	for _, child := range cmd.Commands() {
+		if slices.ContainsFunc(child.Commands(), func(c *cobra.Command) bool { return c.Name() == args[0] }) {
+			below = append(below, child.Name()+" "+args[0])
+		}
+	}
+	nearest := cmd.SuggestionsFor(args[0])
+	if len(below) == 1 {
+		nearest = below
+	}
+	if len(nearest) > 0 {
 		return usagef("%s has no command %q; did you mean %q?", cmd.CommandPath(), args[0], nearest[0])
 	}
 	return usagef("%s has no command %q", cmd.CommandPath(), args[0])

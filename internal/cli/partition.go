@@ -264,9 +264,15 @@ func (e *electCommand) report(cmd *cobra.Command, elections []election) error {
 	}
 	switch {
 	case *e.out == outputJSON && e.all:
-		return cmp.Or(first, printJSON(cmd, map[string][]topicElectionsJSON{"topics": topics}))
+		return cmp.Or(first, printJSON(cmd, struct {
+			Topics []topicElectionsJSON `json:"topics"`
+			DryRun bool                 `json:"dryRun"`
+		}{topics, e.dryRun}))
 	case *e.out == outputJSON:
-		return cmp.Or(first, printJSON(cmd, topics[0]))
+		return cmp.Or(first, printJSON(cmd, struct {
+			topicElectionsJSON
+			DryRun bool `json:"dryRun"`
+		}{topics[0], e.dryRun}))
 	case len(elections) == 0:
 		notef(cmd, "No partition needs an election.")
 		return nil

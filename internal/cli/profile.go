@@ -199,12 +199,16 @@ func profileAsJSON(file *profile.File, name string) profileJSON {
 	return profileJSON{name, name == file.Current, p, saved}
 }
 
-func profilesAsJSON(file *profile.File) []profileJSON {
+type profilesJSON struct {
+	Profiles []profileJSON `json:"profiles"`
+}
+
+func profilesAsJSON(file *profile.File) profilesJSON {
 	list := []profileJSON{}
 	for _, name := range slices.Sorted(maps.Keys(file.Profiles)) {
 		list = append(list, profileAsJSON(file, name))
 	}
-	return list
+	return profilesJSON{list}
 }
 
 func newProfileListCommand() *cobra.Command {
@@ -223,7 +227,7 @@ func newProfileListCommand() *cobra.Command {
 		}
 		defer noteOverrides(cmd)
 		table := terminal.NewTable("NAME", "IN USE", "TLS", "USER", "BROKERS")
-		for _, p := range profilesAsJSON(file) {
+		for _, p := range profilesAsJSON(file).Profiles {
 			table.Add(p.Name, yesOrNo(p.InUse), yesOrNo(p.TLS), cmp.Or(p.User, "-"), strings.Join(p.Brokers, ","))
 		}
 		return table.Print(cmd.OutOrStdout())

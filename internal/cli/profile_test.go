@@ -82,7 +82,7 @@ func TestProfilesArePrivateAndShowNoPassword(t *testing.T) {
 		{"profile show", exitDone, "ann"},
 		{"profile list", exitDone, "a:1"},
 		{"profile add q --brokers a:1 --user ann", exitDone, "Saved"},
-		{"profile remove p -o json", exitDone, `[{"name":"q","inUse":false`},
+		{"profile remove p -o json", exitDone, `{"profiles":[{"name":"q","inUse":false`},
 		{"profile show", exitFailed, "no profile is in use"},
 	} {
 		got := invoke(t, "hunter2\n", strings.Fields(step.line)...)

@@ -138,7 +138,7 @@ func newQuotaListCommand() *cobra.Command {
 			}
 			switch {
 			case *out == outputJSON:
-				return printJSON(cmd, list)
+				return printJSON(cmd, map[string][]quotaJSON{"quotas": list})
 			case len(quotas) == 0:
 				notef(cmd, `There are no quotas. "sluice quota set" makes one.`)
 				return nil

@@ -33,6 +33,7 @@ func invoke(t *testing.T, stdin string, args ...string) result {
 func TestWrongUsageIsRefusedBeforeAnyWork(t *testing.T) {
 	for line, want := range map[string]string{
 		"topci":                         `did you mean "topic"?`,
+		"doctor":                        `did you mean "cluster doctor"?`,
 		"help topic crate":              `did you mean "create"?`,
 		"topic crate t":                 `did you mean "create"?`,
 		"topic create":                  "NAME is missing",

@@ -29,7 +29,7 @@ func newNodeProgram(role id.Role) *cobra.Command {
 }
 
 func newBrokerCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "broker", Short: "Run a broker, which holds partitions and serves clients"}
+	cmd := &cobra.Command{Use: "broker", Short: "Run, safely stop and remove the brokers, which hold the partitions"}
 	cmd.AddCommand(newRunCommand(id.RoleBroker, "run", "sluice broker run"))
 	cmd.AddCommand(newDecommissionCommand(), newRecommissionCommand())
 	cmd.AddCommand(newSafeToStopCommand())

@@ -158,7 +158,7 @@ func newUserListCommand() *cobra.Command {
 			}
 			switch {
 			case *out == outputJSON:
-				return printJSON(cmd, list)
+				return printJSON(cmd, map[string][]userJSON{"users": list})
 			case len(users) == 0:
 				notef(cmd, `There are no users. "sluice user create NAME" makes one.`)
 				return nil
