@@ -15,6 +15,7 @@ import (
 )
 
 func TestAnOperatorIsNotToldOfHiddenTopics(t *testing.T) {
+	t.Parallel()
 	c := startCluster(t, withSecurity(), withControllers(1))
 	u, ctx := &tenant{t: t, c: c, admin: c.superClient(), name: "operator"}, testContext(t)
 	certificate := c.clientCertificate(u.name, time.Time{})

@@ -57,6 +57,7 @@ type walk struct {
 // without rights refused or emptied, alike for what exists and what does not. The rights that its rule lists must
 // suffice, and each must be needed.
 func TestEveryOperationIsGuarded(t *testing.T) {
+	t.Parallel()
 	w := newWalk(t)
 	probes := slices.Concat(w.grpcProbes(), w.kafkaProbes(), w.httpProbes())
 	for _, p := range probes {

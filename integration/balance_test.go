@@ -54,6 +54,7 @@ func calm(brokers int) []clusterOption {
 }
 
 func TestScalingOutAndBackUnderLoadLosesNothing(t *testing.T) {
+	t.Parallel()
 	c := startCluster(t, calm(4)...)
 	unregister := func(broker int32) int16 {
 		return kafkaCall[*kmsg.UnregisterBrokerResponse](kafkaDial(t, c, 1), &kmsg.UnregisterBrokerRequest{BrokerID: broker}).ErrorCode
@@ -106,6 +107,7 @@ func awaitEveryBrokerLists(t *testing.T, c *cluster, brokers int) {
 }
 
 func TestADeadBrokerIsDecommissionedAndReturnsBlank(t *testing.T) {
+	t.Parallel()
 	c := startCluster(t, calm(3)...)
 	topic := c.createTopic(3, 1)
 	c.awaitISR(topic, 1)

@@ -17,6 +17,7 @@ func markup(name string) string {
 }
 
 func TestTheConsoleInABrowser(t *testing.T) {
+	t.Parallel()
 	b := startBrowser(t)
 	c := startCluster(t, withControllers(1))
 	topic := c.createTopic(1, 3)

@@ -113,6 +113,7 @@ func toOlder(p consolePage) string { return p.Older }
 func toNewer(p consolePage) string { return p.Newer }
 
 func TestConsoleBrowsesRecords(t *testing.T) {
+	t.Parallel()
 	c := sharedCluster(t)
 	j, topic, producer, began := consoleJSON{c: c}, c.createTopic(3, 1), c.producer(), time.Now().Add(-time.Minute)
 	route := "records?topic=" + topic
@@ -147,6 +148,7 @@ func TestConsoleBrowsesRecords(t *testing.T) {
 }
 
 func TestConsoleShowsOnlyWhatWasCommitted(t *testing.T) {
+	t.Parallel()
 	c := sharedCluster(t)
 	j, topic := consoleJSON{c: c}, c.createTopic(1, 1)
 	route, transactor := "records?limit=2&topic="+topic, c.transactor(topic)
@@ -162,6 +164,7 @@ func TestConsoleShowsOnlyWhatWasCommitted(t *testing.T) {
 }
 
 func TestConsoleSearchesTheKeysPartitionFirstAndGoesOn(t *testing.T) {
+	t.Parallel()
 	c := sharedCluster(t)
 	j, topic, producer := consoleJSON{c: c}, c.createTopic(4, 1, "priority.lanes=high:2,low:1"), c.producer()
 	key := []byte("\xffk")
@@ -201,6 +204,7 @@ func TestConsoleSearchesTheKeysPartitionFirstAndGoesOn(t *testing.T) {
 }
 
 func TestConsoleRunsWithItsCallersRights(t *testing.T) {
+	t.Parallel()
 	c := sharedSecureCluster(t)
 	admin, user, ctx := c.superClient(), topicName(t), testContext(t)
 	own, listed, hidden := user+"-own", user+"-listed", user+"-hidden"
@@ -246,6 +250,7 @@ func TestConsoleRunsWithItsCallersRights(t *testing.T) {
 }
 
 func TestConsoleChangesNothingAndObeysItsSettings(t *testing.T) {
+	t.Parallel()
 	c := startCluster(t, withBrokers(1), withControllers(1), withSetting("auto.create.topics.enable", "true"), withSetting("http.allowed.hosts", "proxy.example"))
 	j, topic := consoleJSON{c: c, host: "proxy.example"}, c.createTopic(1, 1)
 	c.send(c.producer(), topic, "a")
@@ -268,6 +273,7 @@ func TestConsoleChangesNothingAndObeysItsSettings(t *testing.T) {
 }
 
 func TestConsoleAnswersWhileABrokerIsDead(t *testing.T) {
+	t.Parallel()
 	c := startCluster(t, withBrokers(2), withControllers(1))
 	j := consoleJSON{c: c}
 	for name, placement := range map[string][][]client.BrokerID{"orders": {{1}, {2}}, "copied": {{2, 1}}} {

@@ -44,6 +44,7 @@ func (l *load) failOver() {
 }
 
 func TestAMinorityOfControllersCanDie(t *testing.T) {
+	t.Parallel()
 	for _, controllers := range []int{3, 5} {
 		t.Run(fmt.Sprint("of ", controllers), func(t *testing.T) {
 			c := startCluster(t, withControllers(controllers))
@@ -70,6 +71,7 @@ func TestAMinorityOfControllersCanDie(t *testing.T) {
 }
 
 func TestAcksAllGoesOnWithAllControllersDown(t *testing.T) {
+	t.Parallel()
 	const session = 3 * time.Second
 	c := startCluster(t, withSetting("broker.session.timeout.ms", strconv.FormatInt(session.Milliseconds(), 10)))
 	topic := c.createTopic(1, 3)
@@ -94,6 +96,7 @@ func TestAcksAllGoesOnWithAllControllersDown(t *testing.T) {
 }
 
 func TestABlankControllerIsRebuilt(t *testing.T) {
+	t.Parallel()
 	c := startCluster(t, withBrokers(1))
 	topic := c.createTopic(1, 1)
 	wiped := c.activeController()
@@ -106,6 +109,7 @@ func TestABlankControllerIsRebuilt(t *testing.T) {
 }
 
 func TestOneControllerAndOneBrokerSurviveBeingKilled(t *testing.T) {
+	t.Parallel()
 	c := startCluster(t, withBrokers(1), withControllers(1))
 	writes := c.startLoad(c.createTopic(2, 1), 2)
 	for _, node := range []id.Node{101, 1} {

@@ -81,6 +81,7 @@ func (n devNode) ready() error {
 }
 
 func TestDevRunsSixProcessesAndReopensThem(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	first := newDevRun(t, dir).up()
 	before := first.nodes()
@@ -125,6 +126,7 @@ func TestDevRunsSixProcessesAndReopensThem(t *testing.T) {
 }
 
 func TestDevActsOnNodes(t *testing.T) {
+	t.Parallel()
 	// The folder's path is too long for a Unix socket.
 	d := newDevRun(t, filepath.Join(t.TempDir(), strings.Repeat("long ", 30)), devSmallest...).up()
 	step := func(action, node string, index int, state string) devNode {
@@ -164,6 +166,7 @@ func TestDevActsOnNodes(t *testing.T) {
 }
 
 func TestDevTakesItsNodesAlongWhenKilled(t *testing.T) {
+	t.Parallel()
 	if runtime.GOOS != "linux" {
 		t.Skip("only Linux signals the children of a killed process")
 	}
@@ -187,6 +190,7 @@ func TestDevTakesItsNodesAlongWhenKilled(t *testing.T) {
 }
 
 func TestDevGivesSettingsToTheRolesThatHaveThem(t *testing.T) {
+	t.Parallel()
 	d := newDevRun(t, t.TempDir(), append(devSmallest, "--set", "auto.leader.rebalance.enable=false")...)
 	d.Env = append(d.Env, "SLUICE_SET_NUM_PARTITIONS=4")
 	address := d.up().nodes()[0].GRPC
@@ -198,6 +202,7 @@ func TestDevGivesSettingsToTheRolesThatHaveThem(t *testing.T) {
 }
 
 func TestDevRefusesBadOptionsBeforeItWritesAnything(t *testing.T) {
+	t.Parallel()
 	for args, want := range map[string]string{
 		"--set num.partition=3":       `the nearest is "num.partitions"`,
 		"--set min.insync.replicas=0": "from 1 to",

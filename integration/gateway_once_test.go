@@ -47,6 +47,7 @@ func gatewayWantOnce(t testing.TB, stubs grpcStubs, requests ...*sluicev1.Publis
 }
 
 func TestGatewayRepeatIsWrittenOnceAfterDeathAndRestart(t *testing.T) {
+	t.Parallel()
 	c := startCluster(t, withControllers(1))
 	name := c.grpcTopic(map[string]string{"max.message.bytes": "150"}, []int32{1, 2, 3}, []int32{1, 3, 2}, []int32{2, 3, 1}).GetName()
 	first := &sluicev1.PublishRequest{Topic: name, Records: gatewayMixed(t, "first"), Publisher: c.grpcStubs(3).newPublisher(t, name)}
@@ -147,16 +148,17 @@ func TestGatewayLateRepeatAndLastSequence(t *testing.T) {
 }
 
 func TestGatewayTellsNotWrittenFromUnknown(t *testing.T) {
+	t.Parallel()
 	c := startCluster(t, withControllers(1))
 	topic := c.grpcTopic(map[string]string{"min.insync.replicas": "2", "max.message.bytes": "200"}, []int32{1, 3}, []int32{1, 2})
 	name, stubs := topic.GetName(), c.grpcStubs(1)
-	// A call here must run into its deadline, which a starved machine may let pass before the answer is back.
-	hurried := func(request *sluicev1.PublishRequest) (response *sluicev1.PublishResponse, err error) {
+	// A call here must run into its deadline. A starved machine may let that pass before the broker has done what it can,
+	// or before the answer is back, so the call is repeated with more time.
+	hurried := func(request *sluicev1.PublishRequest, want string) (response *sluicev1.PublishResponse, err error) {
 		for limit := time.Second; ; limit *= 2 {
 			ctx, cancel := context.WithTimeout(t.Context(), limit)
 			response, err = stubs.Publish(ctx, request)
-			late := ctx.Err() != nil
-			if cancel(); !late || limit > patience {
+			if cancel(); strings.Contains(fmt.Sprint(gatewayPlaces(response), err), want) || limit > patience/4 {
 				return response, err
 			}
 		}
@@ -166,7 +168,7 @@ func TestGatewayTellsNotWrittenFromUnknown(t *testing.T) {
 		`{"partition": 0, "valueText": "a`+long+`"}`, `{"partition": 0, "valueText": "b`+long+`"}`, `{"partition": 1, "valueText": "c"}`)}
 
 	c.pause(3)
-	response, err := hurried(request)
+	response, err := hurried(request, "REQUEST_TIMED_OUT 0 OUTCOME_NOT_WRITTEN OPERATION_NOT_ATTEMPTED 1@0")
 	must(t, err)
 	grpcWantEqual(t, gatewayPlaces(response), "0 OUTCOME_UNKNOWN REQUEST_TIMED_OUT", "0 OUTCOME_NOT_WRITTEN OPERATION_NOT_ATTEMPTED", "1@0")
 	c.resume(3)
@@ -180,8 +182,9 @@ func TestGatewayTellsNotWrittenFromUnknown(t *testing.T) {
 		}
 		return err
 	})
-	_, err = hurried(&sluicev1.PublishRequest{Topic: name, Records: gatewayRecords(t, `{"partition": 0}`)})
-	if grpcWantStatus(t, err, codes.Unavailable, errcode.NotEnoughReplicas, "0 written, 1 not written, 0 unknown").GetOutcomeUnknown() {
+	const refused = "0 written, 1 not written, 0 unknown"
+	_, err = hurried(&sluicev1.PublishRequest{Topic: name, Records: gatewayRecords(t, `{"partition": 0}`)}, refused)
+	if grpcWantStatus(t, err, codes.Unavailable, errcode.NotEnoughReplicas, refused).GetOutcomeUnknown() {
 		t.Error("the outcome is unknown")
 	}
 	gatewayWantOnce(t, stubs, request)

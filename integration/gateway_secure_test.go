@@ -172,6 +172,7 @@ func TestAQuotaHoldsAGatewaysCaller(t *testing.T) {
 }
 
 func TestReadinessNamesNoTopicUnderACLs(t *testing.T) {
+	t.Parallel()
 	c := startFaultCluster(t, withControllers(1), withSetting("authorizer.enable", "true"), withSetting("super.users", "User:ANONYMOUS"))
 	topic := c.createTopic(1, 3)
 	leader, followers := c.roles(topic)

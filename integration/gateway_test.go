@@ -207,6 +207,7 @@ func TestGatewayRefusesBadRequestsAndWritesNothing(t *testing.T) {
 }
 
 func TestGatewayReadOutlivesALeaderButNotItsBroker(t *testing.T) {
+	t.Parallel()
 	c := startCluster(t, withControllers(1))
 	name, stubs := c.grpcTopic(nil, []int32{1, 2, 3}).GetName(), c.grpcStubs(2)
 	stream, err := c.grpcStubs(3).Read(testContext(t), &sluicev1.ReadRequest{Topic: name})

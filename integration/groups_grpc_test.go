@@ -91,6 +91,7 @@ func TestGroupStaticMemberOutlivesItsStream(t *testing.T) {
 }
 
 func TestGroupStreamMembersKeepTheirPartitionsWhenTheCoordinatorMoves(t *testing.T) {
+	t.Parallel()
 	c := startCluster(t, withControllers(1), withSetting("auto.leader.rebalance.enable", "false"))
 	topic, door := c.grpcTopic(nil, []int32{1}, []int32{2}), c.groupDoor(1, "moving")
 	x, y := groupPair(door, topic, &sluicev1.Enrol{MemberId: "y"})

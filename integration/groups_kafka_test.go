@@ -86,6 +86,7 @@ func (g *kafkaGroup) awaitCommitted(t *testing.T, each int64) {
 }
 
 func TestGroupsOfKafkaClientsWorkThroughTheirCoordinatorsDeath(t *testing.T) {
+	t.Parallel()
 	c := startCluster(t, withControllers(1))
 	const victim, survivor = id.Node(1), id.Node(2)
 	topic := c.createTopic(groupPartitions, 3)

@@ -80,6 +80,7 @@ func TestGRPCTopicLifeCycle(t *testing.T) {
 }
 
 func TestGRPCMetadataAndStatusFollowABrokersDeath(t *testing.T) {
+	t.Parallel()
 	c, ctx := startCluster(t, withControllers(1)), testContext(t)
 	stubs := c.grpcStubs(1)
 	c.grpcTopic(nil, []int32{3, 1}, []int32{1, 2})

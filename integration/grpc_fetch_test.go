@@ -189,6 +189,7 @@ func TestGRPCBadCursorEndsOnlyItself(t *testing.T) {
 }
 
 func TestGRPCReaderNoticesUncleanElection(t *testing.T) {
+	t.Parallel()
 	c := startCluster(t, withBrokers(2), withControllers(1))
 	topic := c.grpcTopic(nil, []int32{1, 2})
 	first := topic.GetPartitions()[0].GetLeaderEpoch()

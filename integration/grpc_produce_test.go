@@ -130,6 +130,7 @@ func TestGRPCBadBatchesAreRefusedAndNotWritten(t *testing.T) {
 }
 
 func TestGRPCSequencesSurviveFailoverAndRestart(t *testing.T) {
+	t.Parallel()
 	c := startCluster(t, withControllers(1), withSetting("auto.leader.rebalance.enable", "false"))
 	topic := c.grpcTopic(nil, []int32{1, 2, 3})
 	given, err := c.grpcStubs(3).NewProducerID(testContext(t), &sluicev1.NewProducerIDRequest{})
@@ -162,6 +163,7 @@ func TestGRPCSequencesSurviveFailoverAndRestart(t *testing.T) {
 }
 
 func TestGRPCStuckPartitionHoldsUpNoOtherAndIsAnsweredAtShutdown(t *testing.T) {
+	t.Parallel()
 	c := startCluster(t, withBrokers(4), withControllers(1))
 	topic := c.grpcTopic(nil, []int32{1, 2, 3}, []int32{1, 2, 4})
 	p := c.grpcProducer(1, topic)

@@ -41,6 +41,7 @@ func healthIs(address, route string, status int, text string) func() error {
 }
 
 func TestABrokerIsReadyOnceBackInItsISRsAndThenWhateverOthersDo(t *testing.T) {
+	t.Parallel()
 	c := startFaultCluster(t, withControllers(1), withDiskHooks())
 	topic := c.createTopic(1, 3)
 	leader, followers := c.roles(topic)
@@ -147,6 +148,7 @@ func TestPodsReturnAtNewAddressesAndAnOldProcessGivesWay(t *testing.T) {
 }
 
 func TestAClientGetsTheAddressesOfItsListener(t *testing.T) {
+	t.Parallel()
 	seeds := startLoneController(t)
 	const few = "offsets.topic.replication.factor=2"
 	pods := []*program{startPod(t, "broker-0", t.TempDir(), seeds, few), startPod(t, "broker-1", t.TempDir(), seeds, few)}
@@ -207,6 +209,7 @@ func TestAClientGetsTheAddressesOfItsListener(t *testing.T) {
 }
 
 func TestTheSDKLeavesABrokerThatAStaleNameLedTo(t *testing.T) {
+	t.Parallel()
 	c := sharedCluster(t)
 	topic := c.createTopic(1, 3)
 	leader, followers := c.roles(topic)

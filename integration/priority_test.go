@@ -203,6 +203,7 @@ func TestKafkaClientsGetWholeSlots(t *testing.T) {
 }
 
 func TestLanesKeepOrderThroughARebalanceAndALeadersDeath(t *testing.T) {
+	t.Parallel()
 	const keys, rounds = 8, 60
 	c := startCluster(t)
 	topic, producer, lanes := c.createTopic(2, 3, threeLanes), c.producer(), []string{"high", "normal", "low"}

@@ -71,6 +71,7 @@ func TestProducerRepeatsALostAcknowledgementOnlyWithoutIdempotence(t *testing.T)
 }
 
 func TestProducerKeepsOrderThroughAFailoverWithFiveInFlight(t *testing.T) {
+	t.Parallel()
 	c := startCluster(t, withControllers(1))
 	topic := c.createTopic(1, 3)
 	leader, followers := c.roles(topic)

@@ -265,6 +265,7 @@ func TestNothingOvertakesAWriteThatItsQuotaRefused(t *testing.T) {
 }
 
 func TestWritesThatWaitForAQuotaCountAgainstTheBudget(t *testing.T) {
+	t.Parallel()
 	const budget, size = 16 << 20, 512 << 10
 	c := startCluster(t, withBrokers(1), withControllers(1), withSetting("queued.max.request.bytes", fmt.Sprint(budget)))
 	topic, ctx := c.grpcTopic(nil, []int32{1}), testContext(t)

@@ -35,6 +35,7 @@ func TestEveryAcksLevelReachesAllReplicas(t *testing.T) {
 }
 
 func TestAcksAllWaitsForTheWholeISR(t *testing.T) {
+	t.Parallel()
 	c := startCluster(t, withControllers(1))
 	topic := c.createTopic(1, 3)
 	all, one := c.producer(), c.producer(client.WithAcks(client.AcksLeader))
@@ -72,6 +73,7 @@ func (c *cluster) awaitOnDisk(broker id.Node, topic, value string) {
 }
 
 func TestKillingTheLeaderUnderLoadLosesNothing(t *testing.T) {
+	t.Parallel()
 	for name, settings := range map[string][]string{"unsynced": {"segment.bytes=16384"}, "synced": {"flush.messages=1"}} {
 		t.Run(name, func(t *testing.T) {
 			c := startCluster(t)
@@ -101,6 +103,7 @@ func TestAPausedLeaderIsReplacedAndRejoins(t *testing.T) {
 }
 
 func TestTwoBrokersDownRefuseAcksAllAndTakeAcksOne(t *testing.T) {
+	t.Parallel()
 	c := startCluster(t)
 	topic := c.createTopic(1, 3)
 	all := c.producer(client.WithRetries(0))
@@ -126,6 +129,7 @@ func TestTwoBrokersDownRefuseAcksAllAndTakeAcksOne(t *testing.T) {
 }
 
 func TestAFormerLeadersUncommittedTailIsCut(t *testing.T) {
+	t.Parallel()
 	c := startCluster(t)
 	topic := c.createTopic(1, 3)
 	c.send(c.producer(), topic, "committed")
@@ -146,6 +150,7 @@ func TestAFormerLeadersUncommittedTailIsCut(t *testing.T) {
 }
 
 func TestStoppedBrokersHandOverAndGetTheirPartitionsBack(t *testing.T) {
+	t.Parallel()
 	c := startCluster(t, withSetting("leader.imbalance.check.interval.seconds", "1"))
 	topic := c.createTopic(3, 3)
 	writes := c.startLoad(topic, 3)
@@ -172,6 +177,7 @@ func TestStoppedBrokersHandOverAndGetTheirPartitionsBack(t *testing.T) {
 }
 
 func TestTheWholeClusterKilledReopensWithEveryRecord(t *testing.T) {
+	t.Parallel()
 	c := startCluster(t)
 	topic := c.createTopic(3, 3, "segment.bytes=16384")
 	writes := c.startLoad(topic, 3)

@@ -13,6 +13,7 @@ import (
 )
 
 func TestATraceCrossesAProcessorAndHooksSeeItsTransactions(t *testing.T) {
+	t.Parallel()
 	c, ctx := sharedCluster(t), testContext(t)
 	from, to := c.createTopic(1, 3), c.createTopic(1, 3)
 	exported := tracetest.NewInMemoryExporter()

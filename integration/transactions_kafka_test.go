@@ -65,6 +65,7 @@ func (p *kafkaPipeline) transact(ctx context.Context, session *kgo.GroupTransact
 }
 
 func TestTransactionsOfFranzGoSurviveBrokerDeaths(t *testing.T) {
+	t.Parallel()
 	const perRound = 40
 	c := startCluster(t, withControllers(1), withSetting("transaction.state.log.num.partitions", "3"), withSetting("offsets.topic.num.partitions", "3"))
 	input := c.createTopic(3, 3)

@@ -22,6 +22,7 @@ import (
 
 // Every broker dies once, so each coordinator and leader does, while a transaction is open and processors run.
 func TestTxnSDKThroughBrokerDeaths(t *testing.T) {
+	t.Parallel()
 	c, ctx := startCluster(t, withControllers(1)), testContext(t)
 	topic, j := c.createTopic(1, 3), c.newCopying()
 	p := c.transactor(topic)
