@@ -23,11 +23,11 @@ const kafkaPatience = 30 * time.Second
 // kafkaConn is one connection to one broker, with no retries and no routing.
 type kafkaConn struct {
 	net.Conn
-	t              *testing.T
+	t              testing.TB
 	sent, received int32
 }
 
-func kafkaDial(t *testing.T, c *cluster, broker id.Node) *kafkaConn {
+func kafkaDial(t testing.TB, c *cluster, broker id.Node) *kafkaConn {
 	t.Helper()
 	conn, err := net.Dial("tcp", c.node(broker).Kafka)
 	must(t, err)
@@ -99,7 +99,7 @@ type kafkaTopic struct {
 	followers []id.Node
 }
 
-func newKafkaTopic(t *testing.T, c *cluster, settings ...string) kafkaTopic {
+func newKafkaTopic(t testing.TB, c *cluster, settings ...string) kafkaTopic {
 	t.Helper()
 	p := kafkaTopic{name: c.createTopic(1, len(c.ids(id.RoleBroker)), settings...)}
 	p.leader, p.followers = c.roles(p.name)
@@ -171,7 +171,7 @@ func (p kafkaTopic) list(version int16, timestamp int64) kmsg.ListOffsetsRespons
 	return kafkaCall[*kmsg.ListOffsetsResponse](p.kafkaConn, p.listRequest(version, timestamp)).Topics[0].Partitions[0]
 }
 
-func kafkaValues(t *testing.T, batches []byte) (values []string) {
+func kafkaValues(t testing.TB, batches []byte) (values []string) {
 	t.Helper()
 	for len(batches) > 0 {
 		b, rest, err := record.Next(batches)
@@ -186,7 +186,7 @@ func kafkaValues(t *testing.T, batches []byte) (values []string) {
 	return values
 }
 
-func kafkaClient(t *testing.T, c *cluster, options ...kgo.Opt) *kgo.Client {
+func kafkaClient(t testing.TB, c *cluster, options ...kgo.Opt) *kgo.Client {
 	t.Helper()
 	cl, err := kgo.NewClient(append(options, kgo.SeedBrokers(c.KafkaAddresses()...), kgo.MetadataMinAge(10*time.Millisecond))...)
 	must(t, err)
@@ -194,14 +194,14 @@ func kafkaClient(t *testing.T, c *cluster, options ...kgo.Opt) *kgo.Client {
 	return cl
 }
 
-func kafkaEqual[T any](t *testing.T, what string, got, want T) {
+func kafkaEqual[T any](t testing.TB, what string, got, want T) {
 	t.Helper()
 	if !reflect.DeepEqual(got, want) {
 		t.Fatalf("%s:\n got %+v\nwant %+v", what, got, want)
 	}
 }
 
-func kafkaWantCode(t *testing.T, got int16, want errcode.Code) {
+func kafkaWantCode(t testing.TB, got int16, want errcode.Code) {
 	t.Helper()
 	kafkaEqual(t, "error code", errcode.Code(got), want)
 }
