@@ -38,7 +38,8 @@ func (l Layout) Count() int { return l.topic.Count() / l.lanes.Width() }
 // Available reports whether p has a leader now.
 func (l Layout) Available(p Partition) bool { return l.topic.Available(int32(l.partition(p))) }
 
-// Sticky returns the same available partition until its batch is full or sent, and then another.
+// Sticky returns the same available partition until it has had a full batch's worth of records, and then another.
+// It moves on sooner when a batch is sent while no other awaits its result.
 func (l Layout) Sticky() Partition { return Partition(int(l.topic.Sticky(l.lane)) / l.lanes.Width()) }
 
 // Next returns each available partition in turn, from a random start.

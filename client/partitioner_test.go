@@ -4,10 +4,12 @@ import (
 	"errors"
 	"fmt"
 	"testing"
+	"testing/synctest"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/sluicemq/sluice/client"
+	"github.com/sluicemq/sluice/client/internal/fake"
 	"github.com/sluicemq/sluice/errcode"
 )
 
@@ -47,6 +49,32 @@ func TestKeylessRecordsFillOneBatchAtATimeOnAvailablePartitions(t *testing.T) {
 		}
 		w.must(p.Flush(w.ctx))
 		w.equal([][]int32{w.counts(0), w.counts(2), w.counts(3)}, [][]int32{{16, 16}, {16, 16}, {16, 16}})
+	})
+}
+
+func TestKeylessRecordsShareAPartitionOnlyWhileOthersAwaitResults(t *testing.T) {
+	story(t, []int32{1, 2, 3}, func(w *world) {
+		p := w.producer(client.WithLinger(0))
+		r := client.Record{Topic: topic, Value: make([]byte, 3000)} // a batch holds five
+		first := w.send(p, r).Partition
+		w.equal(w.send(p, r).Partition, (first+1)%3)
+		w.equal(w.send(p, r).Partition, (first+2)%3)
+
+		w.Script(always(fake.Verdict{Hold: true}))
+		var futures []*client.Future
+		for range 11 {
+			futures = append(futures, p.SendAsync(w.ctx, r))
+			synctest.Wait()
+		}
+		w.Script(nil)
+		w.Release()
+		turns := ""
+		for _, f := range futures {
+			receipt, err := f.Wait(w.ctx)
+			w.must(err)
+			turns += fmt.Sprint((receipt.Partition + 3 - first) % 3)
+		}
+		w.equal(turns, "01111122222")
 	})
 }
 

@@ -182,9 +182,7 @@ func (part *partition) grow(b *batch, room int) bool {
 func (part *partition) close(b *batch) {
 	b.finish()
 	part.lastSize = len(b.data)
-	if lane := int(part.index) % part.topic.Lanes().Width(); part.topic.Sticky(lane) == part.index {
-		part.topic.moveOn(lane)
-	}
+	part.spendTurn(b)
 	part.pipeline.pack(b)
 	inStep := b.transaction == nil || !b.held() && part.numbers.run == b.transaction.run
 	if inStep && part.numbers.ready() && part.trouble == nil {

@@ -26,6 +26,7 @@ type Topic struct {
 
 	partitions []*partition
 	deleted    error
+	spent      [priority.MaxLevels]int // bytes that each lane's sticky partition has had in its turn
 }
 
 type layout struct {
@@ -45,7 +46,7 @@ func (t *Topic) Available(partition int32) bool {
 // Lanes returns the topic's lanes. One that has none counts as having a lane 0.
 func (t *Topic) Lanes() priority.Lanes { return t.layout.Load().Lanes }
 
-// Sticky returns one available partition of a lane until its open batch is closed, and then another.
+// Sticky returns one available partition of a lane until its turn is spent, and then another.
 func (t *Topic) Sticky(lane int) int32 { return t.sticky[lane].Load() }
 
 // Next returns each available partition of a lane in turn.
@@ -54,8 +55,25 @@ func (t *Topic) Next(lane int) int32 {
 	return available[t.turn[lane].Add(1)%uint64(len(available))]
 }
 
+// spendTurn counts a batch that has been closed, and ends the partition's turn as the sticky one if that is due.
+// While other batches await their results, a turn lasts for a full batch's worth of records, however many batches
+// those are sent in. Concurrent senders then share one partition's writes and syncs, and do not scatter over all.
+func (part *partition) spendTurn(b *batch) {
+	p, t := part.pipeline, part.topic
+	lane := int(part.index) % t.Lanes().Width()
+	if t.Sticky(lane) != part.index {
+		return
+	}
+	t.spent[lane] += len(b.data)
+	noRoom := t.spent[lane]+len(b.data)/int(b.count) > min(p.config.BatchSize, t.layout.Load().MaxBatch)
+	if noRoom || p.pending == 1 || part.trouble != nil {
+		t.moveOn(lane)
+	}
+}
+
 // moveOn gives a lane's sticky role to its next available partition, passing over those whose writes are failing.
 func (t *Topic) moveOn(lane int) {
+	t.spent[lane] = 0
 	available := t.layout.Load().available[lane]
 	at, _ := slices.BinarySearch(available, t.Sticky(lane)+1)
 	for i := range available {
