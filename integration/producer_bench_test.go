@@ -21,6 +21,9 @@ type producerLoad struct {
 	name             string
 	valueSize, batch int
 	keyed, lz4, sync bool
+	// oneKey keeps all records on one partition. Without keys, the SDK moves to the next one after every batch, and
+	// franz-go only after 64 KiB.
+	oneKey bool
 }
 
 var workloads = []producerLoad{
@@ -29,6 +32,7 @@ var workloads = []producerLoad{
 	{name: "100B-lz4", valueSize: 100, batch: 16 << 10, lz4: true},
 	{name: "1KiB-large-batches", valueSize: 1 << 10, batch: 512 << 10},
 	{name: "1KiB-one-at-a-time", valueSize: 1 << 10, batch: 16 << 10, sync: true},
+	{name: "1KiB-one-at-a-time-one-key", valueSize: 1 << 10, batch: 16 << 10, sync: true, oneKey: true},
 }
 
 // sender writes with a callback, or waits for each record if the producerLoad says so.
@@ -57,6 +61,8 @@ func (w producerLoad) measure(b *testing.B, c *cluster, open func(c *cluster, to
 	for i := range values {
 		if w.keyed {
 			keys[i] = []byte("customer-" + strconv.Itoa(i))
+		} else if w.oneKey {
+			keys[i] = []byte("customer")
 		}
 		for len(values[i]) < w.valueSize {
 			values[i] = fmt.Appendf(values[i], `{"item":%d,"count":%d},`, dice.IntN(1e6), dice.IntN(10))
