@@ -37,7 +37,7 @@ func startBrowser(t testing.TB) *browser {
 	must(t, err)
 
 	// Not t.TempDir, which fails the test if a dying process of the browser writes one more file.
-	dir, err := os.MkdirTemp(scratch, "browser-")
+	dir, err := os.MkdirTemp(scratch, "browser-") //nolint:usetesting // see above
 	must(t, err)
 	flags := []string{
 		"--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking",
