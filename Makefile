@@ -3,19 +3,29 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo deve
 LDFLAGS := -X github.com/sluicemq/sluice/internal/cli.version=$(VERSION)
 TOOLS   := $(CURDIR)/bin/tools
 
-.PHONY: run test test-k8s race lint build dist image load-image proto docs bench soak mutants clean
+.PHONY: run test test-k8s race race-objects tools lint build dist image load-image proto docs bench soak mutants clean
 
 run: build ## Start the local cluster
 	@exec bin/sluice dev
 
-test: ## Run every test, those with real processes too
-	go test -timeout 15m ./...
+# The integration tests mostly wait, so they start first, and more of them run at a time than there are cores.
+GO_TEST := go test -timeout 30m -parallel 4
 
-# These packages are step functions on one goroutine, in which the race detector would only be slow.
-SEQUENTIAL := /(isr|metadata|internal/sim|controller/(active|decide)|coordinator/(group|group/assign|txn))$$
+test: ## Run every test, those with real processes too
+	$(GO_TEST) ./integration ./...
+
+# These packages and their tests run on one goroutine, so the race detector would only be slow.
+SEQUENTIAL := acl balance client/serde controller/(active|decide) coordinator/(group|group/assign|txn) deploy isr metadata priority
+SEQUENTIAL += internal/(chaos/(history|report|schedule)|config|credential|golden|id|secretfile|sim|suggest)
+RACED = ./integration $(shell go list ./... | grep -Ev $(SEQUENTIAL:%=-e '/sluice/%$$'))
 
 race: ## Run the tests, but for those that match SKIP, under the race detector, which needs a C compiler
-	go test -race -timeout 15m -skip '$(SKIP)' $$(go list ./... | grep -Ev '$(SEQUENTIAL)')
+	$(GO_TEST) -race -skip '$(SKIP)' $(RACED)
+
+race-objects: ## Compile what `make race` needs, and run nothing
+	@go list -race -export -test $(RACED) >/dev/null
+
+tools: $(addprefix $(TOOLS)/,golangci-lint buf protoc-gen-go protoc-gen-go-grpc) ## Build the linters and generators
 
 lint: $(TOOLS)/golangci-lint $(TOOLS)/buf ## Check Go and protobuf sources
 	go vet ./...
