@@ -58,6 +58,21 @@ func TestWritersSendExactlyTheCount(t *testing.T) {
 	}
 }
 
+func TestRecordsTakeTheirKeysInTurn(t *testing.T) {
+	for keys, want := range map[int]string{0: "     ", 3: "0 1 2 0 1 "} {
+		got := ""
+		producer := &fakeProducer{handle: func(_ int64, r client.Record) error {
+			if got += string(r.Key) + " "; keys == 0 && r.Key != nil {
+				return errors.New("an empty key is still a key")
+			}
+			return nil
+		}}
+		if err := Produce(t.Context(), producer, Load{Records: 5, Keys: keys, Writers: 1}, NewMeter()); err != nil || got != want {
+			t.Errorf("with %d keys got %q, %v; want %q", keys, got, err, want)
+		}
+	}
+}
+
 func TestARunAllocatesNothingForEachRecord(t *testing.T) {
 	const records = 2 * fewRecords
 	allocations := testing.AllocsPerRun(1, func() {

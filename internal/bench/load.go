@@ -3,6 +3,7 @@ package bench
 import (
 	"context"
 	"math/rand/v2"
+	"strconv"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -14,6 +15,7 @@ type Load struct {
 	Records    int64
 	Duration   time.Duration
 	RecordSize int
+	Keys       int  // how many different keys the records take in turn; zero is no key
 	Writers    int  // goroutines that share the producer
 	Sync       bool // each writer waits for a record's result before it sends the next
 	Rate       int  // records a second, of all writers together; zero is as many as they can
@@ -39,6 +41,14 @@ func (l Load) stride() int64 {
 // due returns how long after the start the record with this index is to be sent.
 func (l Load) due(index int64) time.Duration {
 	return time.Duration(float64(index) / float64(l.Rate) * float64(time.Second))
+}
+
+// key appends to into the key of the record with this index, if records have keys.
+func (l Load) key(into []byte, index int64) []byte {
+	if l.Keys == 0 {
+		return nil
+	}
+	return strconv.AppendInt(into, index%int64(l.Keys), 10)
 }
 
 // letterPool is how many random letters values are cut from. It is more than a batch holds, so that a codec

@@ -60,9 +60,10 @@ func (r *run) write(ctx context.Context) error {
 // writeShare sends the records whose index leaves this remainder when divided by the number of writers.
 func (r *run) writeShare(ctx context.Context, writer int) error {
 	values, stride, untimed := r.values.from(writer, r.Writers), r.stride(), r.finish
-	var marked []byte
+	var key, marked []byte
 	for n, index := int64(0), int64(writer); r.Records == 0 || index < r.Records; n, index = n+1, index+int64(r.Writers) {
-		record := client.Record{Topic: r.Topic, Value: values.next()}
+		key = r.key(key[:0], index)
+		record := client.Record{Topic: r.Topic, Key: key, Value: values.next()}
 		if n%stride != 0 {
 			if err := r.producer.SendFunc(ctx, record, untimed); err != nil {
 				return err

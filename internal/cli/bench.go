@@ -109,6 +109,7 @@ func addBenchFlags(cmd *cobra.Command) *benchCommand {
 	flags.Var(number[int64]{&b.load.Records, 1, math.MaxInt64}, "count", "stop after N records (with no bound: at 5 million, 512 MiB or 10s)")
 	flags.Var(positiveDuration{&b.load.Duration}, "duration", "stop after this long")
 	flags.Var(number[int]{&b.load.RecordSize, 0, record.MaxBatchSize}, "record-size", "bytes in each value")
+	flags.Var(atLeast(1, &b.load.Keys), "keys", "give the records N different keys in turn, as a compacted topic needs (default no key)")
 	flags.Var(atLeast(1, &b.load.Rate), "rate", "send N records a second on a fixed schedule (default as fast as possible)")
 	flags.Var(number[int]{&b.load.Writers, 1, mostBenchWriters}, "writers", "goroutines that share the producer")
 	flags.BoolVar(&b.load.Sync, "sync", false, "each writer waits for an acknowledgement before it sends again")
