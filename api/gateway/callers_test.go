@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"errors"
+	"maps"
 	"strconv"
 	"testing"
 	"testing/synctest"
@@ -23,6 +24,11 @@ func TestAgentsAreBoundedAndOnlyIdleOnesGo(t *testing.T) {
 			}
 			return a
 		}
+		kept := func() map[auth.Claim]*agent {
+			g.agents.mu.Lock()
+			defer g.agents.mu.Unlock()
+			return maps.Clone(g.agents.byClaim)
+		}
 		var taken []*agent
 		for n := range maxAgents {
 			taken = append(taken, take(n))
@@ -35,12 +41,12 @@ func TestAgentsAreBoundedAndOnlyIdleOnesGo(t *testing.T) {
 			time.Sleep(time.Millisecond)
 		}
 		g.agents.release(take(-1))
-		if g.agents.byClaim[claim(1)] != nil || len(g.agents.byClaim) != maxAgents {
+		if kept()[claim(1)] != nil || len(kept()) != maxAgents {
 			t.Error("the agent that was idle the longest did not make way")
 		}
 		time.Sleep(agentIdleTime + sweepInterval)
-		if synctest.Wait(); len(g.agents.byClaim) != 1 || take(0) != taken[0] {
-			t.Errorf("%d agents are left, want only the busy one", len(g.agents.byClaim))
+		if synctest.Wait(); len(kept()) != 1 || take(0) != taken[0] {
+			t.Errorf("%d agents are left, want only the busy one", len(kept()))
 		}
 	})
 }
