@@ -7,7 +7,7 @@ import (
 
 // expireLogs runs retention. It has a goroutine of its own, so that a long compaction cannot let the disk fill.
 func (b *Broker) expireLogs(ctx context.Context) {
-	every(ctx, b.config.RetentionCheckInterval, func() { b.replicas.Expire(time.Now, b.stopping.Load) })
+	b.inRounds(ctx, b.config.RetentionCheckInterval, func(stop func() bool) { b.replicas.Expire(time.Now, stop) })
 }
 
 // compactLogs rests after each step for as long as that took. Compaction thus takes at most half of one core and

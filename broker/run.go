@@ -44,8 +44,8 @@ func (b *Broker) Run(ctx context.Context) error {
 	loops.Go(func() { b.compactLogs(running) })
 	loops.Go(func() { every(running, quota.SweepInterval, func() { b.ledger.Sweep(time.Now()) }) })
 	loops.Go(func() {
-		every(running, replication.UpkeepInterval, func() {
-			b.replicas.Upkeep(time.Now, b.stopping.Load)
+		b.inRounds(running, replication.UpkeepInterval, func(stop func() bool) {
+			b.replicas.Upkeep(time.Now, stop)
 			b.noteFreeSpace()
 		})
 	})
