@@ -79,3 +79,36 @@ func BenchmarkRead(b *testing.B) {
 		})
 	}
 }
+
+// BenchmarkCompact makes one pass over 32 MiB of 16 KiB batches, whose records take 10,000 keys in turn.
+func BenchmarkCompact(b *testing.B) {
+	const logBytes, batchBytes, keys = 32 << 20, 16 << 10, 10_000
+	for _, size := range []int{100, 1 << 10} {
+		b.Run(fmt.Sprint(size, "B"), func(b *testing.B) {
+			l, _ := diskLog(b, batchBytes)
+			records, value := make([]record.Record, batchBytes/size), make([]byte, size)
+			b.SetBytes(logBytes)
+			b.ReportAllocs()
+			for b.Loop() {
+				b.StopTimer()
+				for l.Size() < logBytes {
+					for i := range records {
+						records[i] = record.Record{Timestamp: 1, Key: fmt.Append(nil, (int(l.End())+i)%keys), Value: value}
+					}
+					batch := record.Build(records...)
+					batch.Stamp(l.End(), 1)
+					must(b, l.Append(noon, batch))
+				}
+				l.SetCommitted(l.End())
+				must(b, l.RollAfter(noon, 0))
+				must(b, l.Checkpoint())
+				b.StartTimer()
+				for pass, done := l.Compact(noon, eager), false; !done; {
+					var err error
+					done, err = pass.Step(noon)
+					must(b, err)
+				}
+			}
+		})
+	}
+}

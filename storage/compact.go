@@ -2,6 +2,7 @@ package storage
 
 import (
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/sluicemq/sluice/record"
@@ -79,6 +80,7 @@ func (c *Compaction) load() (source view, next record.Offset, err error) {
 			next = locked(c.log, c.log.firstBase)
 			return nil
 		}
+		c.chunk = slices.Grow(c.chunk, int(min(source.size, int64(c.policy.StepBytes))))
 		if err := r.eachBatch(source, c.at, source.end, func(b record.Batch) (bool, error) {
 			c.chunk, next = append(c.chunk, b...), b.NextOffset()
 			return len(c.chunk) < c.policy.StepBytes, nil

@@ -159,6 +159,6 @@ func (l *Log) Compact(now time.Time, p CompactionPolicy) *Compaction {
 	}
 	return &Compaction{
 		log: l, policy: p, cuts: l.cuts, config: l.config, at: min(c.end, end), end: end,
-		sieve: sieve{newest: map[string]record.Offset{}, room: p.KeyBytes, mapped: end, purged: c.purged, lingering: end},
+		sieve: sieve{newest: map[string]*record.Offset{}, room: p.KeyBytes, mapped: end, purged: c.purged, lingering: end},
 	}
 }

@@ -12,8 +12,9 @@ const keyOverhead = 80
 // sieve decides what compaction leaves of each batch.
 type sieve struct {
 	// newest has the last offset of each key that is new since the last pass, up to mapped. It holds whole keys and
-	// no digests, so that no two keys can be taken for one.
-	newest map[string]record.Offset
+	// no digests, so that no two keys can be taken for one. An offset is changed through its pointer, because to
+	// assign to the map would copy the key once more for each record.
+	newest map[string]*record.Offset
 	room   int
 	mapped record.Offset
 
@@ -61,13 +62,16 @@ func (s *sieve) note(b record.Batch, from record.Offset) (fitted bool, err error
 		if r.Key == nil || r.Offset < from {
 			continue
 		}
-		if _, known := s.newest[string(r.Key)]; !known {
+		newest := s.newest[string(r.Key)]
+		if newest == nil {
 			if s.room -= keyOverhead + len(r.Key); s.room < 0 && len(s.newest) > 0 {
 				s.mapped, s.lingering = r.Offset, r.Offset
 				return false, nil
 			}
+			newest = new(record.Offset)
+			s.newest[string(r.Key)] = newest
 		}
-		s.newest[string(r.Key)] = r.Offset
+		*newest = r.Offset
 	}
 	return true, nil
 }
@@ -103,7 +107,7 @@ func (s *sieve) sift(b record.Batch) (left record.Batch, needed bool, err error)
 
 // keeps spares a record with no key, which the topic took before it was compacted.
 func (s *sieve) keeps(offset record.Offset, key []byte, tombstone bool) bool {
-	if key != nil && s.newest[string(key)] > offset {
+	if newest := s.newest[string(key)]; key != nil && newest != nil && *newest > offset {
 		return false
 	}
 	return !tombstone || s.lingers(offset)
