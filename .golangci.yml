@@ -54,7 +54,7 @@ linters:
         leaves:
           list-mode: lax
           files: ["**/errcode/**", "**/acl/**", "**/quota/**", "**/record/**", "**/priority/**", "**/internal/id/**", "**/internal/buffer/**", "**/internal/vfs/**",
-                  "**/internal/wire/**", "**/internal/peer/**", "**/internal/certs/**", "**/internal/credential/**", "**/internal/suggest/**", "**/internal/datadir/**", "**/internal/metrics/**",
+                  "**/internal/wire/**", "**/internal/peer/**", "**/internal/certs/**", "**/internal/credential/**", "**/internal/suggest/**", "**/internal/warnings/**", "**/internal/datadir/**", "**/internal/metrics/**",
                   "**/storage/**", "**/isr/**", "**/metadata/**", "**/membership/**", "!$test"]
           deny: &module
             - pkg: github.com/sluicemq/sluice/
@@ -74,6 +74,7 @@ linters:
             - &certs github.com/sluicemq/sluice/internal/certs
             - &credential github.com/sluicemq/sluice/internal/credential
             - &suggest github.com/sluicemq/sluice/internal/suggest
+            - &warnings github.com/sluicemq/sluice/internal/warnings
             - &datadir github.com/sluicemq/sluice/internal/datadir
             - &metrics github.com/sluicemq/sluice/internal/metrics$
             - github.com/sluicemq/sluice/metadata$
@@ -127,7 +128,7 @@ linters:
           list-mode: lax
           files: ["**/api/grpc/**", "**/api/kafka/**", "**/api/http/**", "**/api/limit/**", "!$test"]
           deny: *module
-          allow: [*metrics, *quota, *auth, *credential, *certs, *acl, *errcode, *record, *proto, *id, *buffer, *wire, *suggest,
+          allow: [*metrics, *quota, *auth, *credential, *certs, *acl, *errcode, *record, *proto, *id, *buffer, *wire, *suggest, *warnings,
                   github.com/sluicemq/sluice/broker, github.com/sluicemq/sluice/metadata,
                   github.com/sluicemq/sluice/coordinator/, github.com/sluicemq/sluice/api/kafka/, github.com/sluicemq/sluice/api/limit]
         gateway:

@@ -64,7 +64,11 @@ func (w world) shares(name string, first, step int) (replicas, leaders []int) {
 
 func copies(plan Plan) (n int) {
 	for _, m := range plan.Moves {
-		n += m.Copies()
+		for _, node := range m.To {
+			if !slices.Contains(m.From, node) {
+				n++
+			}
+		}
 	}
 	return n
 }

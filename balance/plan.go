@@ -12,8 +12,6 @@
 package balance
 
 import (
-	"slices"
-
 	"github.com/sluicemq/sluice/internal/id"
 )
 
@@ -22,16 +20,6 @@ type Move struct {
 	Partition id.TopicPartition
 	// From is where the partition is, or where a move under way would leave it.
 	From, To []id.Node
-}
-
-// Copies is the number of replicas that the move has to make.
-func (m Move) Copies() (n int) {
-	for _, node := range m.To {
-		if !slices.Contains(m.From, node) {
-			n++
-		}
-	}
-	return n
 }
 
 // Share is what a broker holds.

@@ -21,6 +21,7 @@ import (
 	"github.com/sluicemq/sluice/api/limit"
 	"github.com/sluicemq/sluice/broker"
 	"github.com/sluicemq/sluice/internal/metrics"
+	"github.com/sluicemq/sluice/internal/warnings"
 )
 
 // The defaults of [Config].
@@ -52,7 +53,7 @@ type Server struct {
 	broker   *broker.Broker
 	config   Config
 	requests table
-	refusals *limit.Warnings
+	refusals *warnings.Log
 
 	// serving ends when Shutdown begins, and flushing when its time is up.
 	serving, flushing         context.Context

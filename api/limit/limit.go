@@ -12,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/sluicemq/sluice/internal/warnings"
 	"github.com/sluicemq/sluice/internal/wire"
 )
 
@@ -51,7 +52,7 @@ type Clients struct {
 	// Replies knows who has yet to take which replies.
 	Replies *Ledger
 	// Warnings is for what is refused or closed.
-	Warnings *Warnings
+	Warnings *warnings.Log
 
 	config Config
 	lent   chan struct{}
@@ -70,7 +71,7 @@ func New(config Config) *Clients {
 	config.IdleTimeout = cmp.Or(config.IdleTimeout, DefaultIdleTimeout)
 	c := &Clients{
 		Requests: NewBudget(config.RequestBytes), config: config, hosts: map[netip.Addr]*Host{}, lent: make(chan struct{}, 1),
-		Warnings: &Warnings{logger: cmp.Or(config.Logger, slog.New(slog.DiscardHandler))},
+		Warnings: warnings.New(cmp.Or(config.Logger, slog.New(slog.DiscardHandler))),
 	}
 	// Each ceiling leaves room for the largest messages, however small the budget is.
 	c.Senders = &Ledger{

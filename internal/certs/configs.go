@@ -63,12 +63,6 @@ func (m *material) serverConfig() *tls.Config {
 	return config
 }
 
-// ClientConfig is for dialling the client listeners of brokers, and presents no certificate. It trusts the
-// truststore as it is now, or else the system's authorities, so ask anew for each connection.
-func (s *Store) ClientConfig() *tls.Config {
-	return &tls.Config{MinVersion: tls.VersionTLS12, RootCAs: s.current.Load().pool}
-}
-
 // Peers is the store of a node's peer port, with the configurations of mutual TLS between nodes.
 type Peers struct{ *Store }
 

@@ -11,6 +11,8 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"github.com/sluicemq/sluice/internal/warnings"
 )
 
 const (
@@ -19,15 +21,13 @@ const (
 	handshakeTimeout = 10 * time.Second
 	// acceptPause follows a failed accept, as when the process is out of files.
 	acceptPause = 100 * time.Millisecond
-	// warningInterval keeps a client that reconnects in a loop from filling the log.
-	warningInterval = time.Second
 )
 
 type listener struct {
 	net.Listener
 	config   *tls.Config
 	decline  Decline
-	failures Failures
+	failures *warnings.Log
 	secured  chan net.Conn
 	life     context.Context
 	end      context.CancelFunc
@@ -36,7 +36,7 @@ type listener struct {
 
 // Listen returns a listener whose connections are of type [*tls.Conn], and have finished their handshakes.
 func Listen(socket net.Listener, config *tls.Config, decline Decline, logger *slog.Logger) net.Listener {
-	l := &listener{Listener: socket, config: config, decline: decline, failures: Failures{Logger: logger}, secured: make(chan net.Conn)}
+	l := &listener{Listener: socket, config: config, decline: decline, failures: warnings.New(logger), secured: make(chan net.Conn)}
 	l.life, l.end = context.WithCancel(context.Background())
 	l.tasks.Go(l.run)
 	return l
@@ -51,7 +51,7 @@ func (l *listener) run() {
 			return
 		}
 		if err != nil {
-			l.failures.warn("cannot accept a connection", "error", err)
+			l.failures.Warn("cannot accept a connection", "error", err)
 			time.Sleep(acceptPause)
 			continue
 		}
@@ -81,7 +81,7 @@ func (l *listener) greet(conn net.Conn) *tls.Conn {
 	_ = conn.SetDeadline(time.Now().Add(handshakeTimeout))
 	secured, err := Accept(conn, l.config, l.decline)
 	if err != nil {
-		l.failures.Note(conn.RemoteAddr().String(), err)
+		NoteFailure(l.failures, conn.RemoteAddr().String(), err)
 		Linger(conn)
 		return nil
 	}
@@ -105,35 +105,12 @@ func (l *listener) Close() error {
 	return err
 }
 
-// Failures logs failed handshakes: at most one a second, with a count of those that it left out.
-type Failures struct {
-	Logger *slog.Logger
-
-	mu      sync.Mutex
-	last    time.Time
-	skipped int
-}
-
-// Note logs a failure, unless the connection merely ended, as a port check's does.
-func (f *Failures) Note(remote string, err error) {
+// NoteFailure logs a failed handshake, unless the connection merely ended, as a port check's does.
+func NoteFailure(log *warnings.Log, remote string, err error) {
 	for _, end := range []error{io.EOF, io.ErrUnexpectedEOF, net.ErrClosed, syscall.ECONNRESET, syscall.EPIPE} {
 		if errors.Is(err, end) {
 			return
 		}
 	}
-	f.warn("a TLS handshake failed", "remote", remote, "cause", cmp.Or(Cause(err), err.Error()))
-}
-
-func (f *Failures) warn(message string, facts ...any) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if time.Since(f.last) < warningInterval {
-		f.skipped++
-		return
-	}
-	if f.skipped > 0 {
-		facts = append(facts, "warnings_skipped", f.skipped)
-	}
-	f.last, f.skipped = time.Now(), 0
-	f.Logger.Warn(message, facts...)
+	log.Warn("a TLS handshake failed", "remote", remote, "cause", cmp.Or(Cause(err), err.Error()))
 }

@@ -45,7 +45,7 @@ func TestSmallBuffersShareRecordsAndSystemCalls(t *testing.T) {
 	counted := &countingListener{Listener: socket}
 	l := Listen(counted, store.ServerConfig(None), DeclineWithAlert, logger)
 	defer l.Close()
-	near, err := tls.Dial("tcp", l.Addr().String(), store.ClientConfig())
+	near, err := tls.Dial("tcp", l.Addr().String(), &tls.Config{MinVersion: tls.VersionTLS12, RootCAs: store.current.Load().pool})
 	check(t, err)
 	defer near.Close()
 	far, err := l.Accept()

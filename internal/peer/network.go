@@ -17,6 +17,7 @@ import (
 
 	"github.com/sluicemq/sluice/internal/certs"
 	"github.com/sluicemq/sluice/internal/id"
+	"github.com/sluicemq/sluice/internal/warnings"
 )
 
 const (
@@ -65,7 +66,7 @@ type Network struct {
 	tasks  sync.WaitGroup
 
 	origins  origins
-	failures certs.Failures
+	failures *warnings.Log
 
 	mu        sync.Mutex
 	listeners map[Protocol]*listener
@@ -85,7 +86,7 @@ func Listen(config Config) (*Network, error) {
 		return nil, err
 	}
 	n := &Network{config: config, socket: socket, listeners: map[Protocol]*listener{}, added: make(chan struct{})}
-	n.failures.Logger = config.Logger.With("listener", "PEER")
+	n.failures = warnings.New(config.Logger.With("listener", "PEER"))
 	n.life, n.end = context.WithCancel(context.Background())
 	n.tasks.Go(n.accept)
 	return n, nil

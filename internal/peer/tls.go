@@ -41,7 +41,7 @@ func (n *Network) secureAccepted(tcp net.Conn) (net.Conn, error) {
 
 // turnAway closes a connection whose handshake has failed, so that both sides learn why.
 func (n *Network) turnAway(tcp net.Conn, cause error) {
-	n.failures.Note(tcp.RemoteAddr().String(), cause)
+	certs.NoteFailure(n.failures, tcp.RemoteAddr().String(), cause)
 	if errors.Is(cause, errSpeaksTLS) {
 		_, _ = io.WriteString(tcp, magic+" has no TLS") // anything but a TLS record
 	}
@@ -55,6 +55,6 @@ func (n *Network) explainDial(address string, err error) error {
 	} else if !errors.Is(err, errSpeaksTLS) {
 		return err
 	}
-	n.failures.Note(address, err)
+	certs.NoteFailure(n.failures, address, err)
 	return err
 }
