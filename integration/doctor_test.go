@@ -192,7 +192,8 @@ func TestTheDoctorExaminesASmallClusterAndOneWithoutAQuorum(t *testing.T) {
 	must(t, producer.Post(testContext(t), client.Record{Topic: "far", Value: []byte("no room")}))
 	c.awaitDiagnoses(diagnoses{doctor.DiskUnfit: "broker 2"})
 
-	c.kill(101, 2)
+	c.kill(101) // first, so that it cannot fence the broker
+	c.kill(2)
 	report := c.awaitDiagnoses(diagnoses{
 		doctor.NoActiveController: "broker 1 says", doctor.BrokersDown: "broker 2", doctor.OfflinePartitions: "far, partition 0: led by broker 2",
 	}, "--timeout", "3s")
