@@ -115,8 +115,13 @@ func (p *process) spawn(task func(now func() time.Time)) {
 	p.after(p.broker.taskTime(), dataLane, p.runTask)
 }
 
+// runTask runs any waiting task, so one can be overtaken again and again. That is a fault like a slow disk, and is
+// left out of the calm at the start, in which [partition.checkKeepsFollowers] counts on the plan's syncTime.
 func (p *process) runTask() {
 	i := p.w.IntN(len(p.tasks))
+	if p.w.elapsed < calmTime {
+		i = 0
+	}
 	task := p.tasks[i]
 	p.tasks = slices.Delete(p.tasks, i, i+1)
 	task(p.w.now)
