@@ -21,13 +21,13 @@ const (
 
 // await lets time pass until lacking returns "", and fails with its last answer if that takes too long.
 func (w *world) await(failure string, lacking func() string) {
-	for deadline := w.elapsed + patience; ; w.pass(lookInterval) {
+	for began, allowed := w.elapsed, patience; ; w.pass(lookInterval) {
 		why := lacking()
 		if why == "" {
 			return
 		}
-		if w.elapsed > deadline {
-			w.failf("%s: after %s, %s", failure, patience, why)
+		if allowed = max(allowed, patience+w.copyTime()); w.elapsed-began > allowed {
+			w.failf("%s: after %s, %s", failure, allowed, why)
 		}
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"path"
 	"slices"
+	"time"
 
 	"github.com/sluicemq/sluice/internal/id"
 	"github.com/sluicemq/sluice/internal/vfs"
@@ -78,6 +79,19 @@ func (w *world) throttleMoves(*replica) {
 	w.request(&clusterv1.ChangeRequest{Change: &clusterv1.ChangeRequest_ConfigureCluster{ConfigureCluster: &clusterv1.ConfigureCluster{
 		Edits: []*clusterv1.SettingEdit{{Op: clusterv1.SettingEdit_OP_SET, Key: metadata.MoveRateSetting, Value: pick(w.dice, "5000", "20000", "100000000")}},
 	}}})
+}
+
+// copyTime is how long the throttle makes the moves under way take, if one broker has to send them all.
+func (w *world) copyTime() time.Duration {
+	var bytes int64
+	for _, p := range w.partitions {
+		for _, r := range p.replicas {
+			if r.log != nil && r.broker.node == p.meta.Leader {
+				bytes += r.log.Size() * int64(len(p.meta.Move.Adding()))
+			}
+		}
+	}
+	return time.Duration(bytes) * time.Second / time.Duration(w.quorum.image.ClusterConfig().MoveBytesPerSecond)
 }
 
 func (r *replica) assigned() bool { return slices.Contains(r.meta.Replicas, r.broker.node) }
