@@ -115,15 +115,20 @@ func TestTheDoctorFindsWhatIsDoneToACluster(t *testing.T) {
 	for _, group := range []string{"gone", "hung", "torn"} {
 		c.leaveBehind(group, "skewed")
 	}
-	var members []*client.Consumer
-	for _, group := range []string{"hung", "torn", "torn"} {
+	join := func(group string) *client.Consumer {
 		member := c.consumer(group)
 		must(t, member.Subscribe(testContext(t), "skewed"))
-		if members = append(members, member); len(members) < 3 { // the last one waits for what the one before it holds
-			_, err := member.Poll(testContext(t))
+		return member
+	}
+	members := []*client.Consumer{join("hung"), join("torn")}
+	for _, member := range members { // each finishes nothing, and so can give up no partition
+		for held := 0; held < 12; {
+			batch, err := member.Poll(testContext(t))
 			must(t, err)
+			held += batch.Len()
 		}
 	}
+	members = append(members, join("torn"))
 	c.begin(c.transactor("nightly", client.WithTransactionTimeout(5*patience)), "lax", "open")
 	report = c.awaitDiagnoses(diagnoses{
 		doctor.AbandonedGroups: `"gone" has 12 records of skewed waiting`, doctor.StuckGroups: `"hung" has 12 records`,
