@@ -19,6 +19,7 @@ import (
 	"github.com/sluicemq/sluice/internal/datadir"
 	"github.com/sluicemq/sluice/internal/id"
 	"github.com/sluicemq/sluice/internal/peer"
+	"github.com/sluicemq/sluice/internal/peer/porttest"
 	"github.com/sluicemq/sluice/internal/vfs"
 	"github.com/sluicemq/sluice/membership"
 	"github.com/sluicemq/sluice/metadata"
@@ -26,7 +27,7 @@ import (
 	clusterv1 "github.com/sluicemq/sluice/proto/cluster/v1"
 )
 
-const waitLimit = 30 * time.Second
+const waitLimit = 2 * time.Minute
 
 // cluster is a group of controllers in this process, on loopback.
 type cluster struct {
@@ -40,6 +41,8 @@ type cluster struct {
 	log       logBuffer
 	// support has what each controller is started with, if not the first level only.
 	support map[id.Node]metadata.Support
+	// nextBlock is where the last block of producer ids that was handed out ends.
+	nextBlock int64
 }
 
 // running is a controller with all that its process would own.
@@ -98,7 +101,7 @@ func newCluster(t *testing.T, size int, start ...id.Node) *cluster {
 
 // listen opens a peer port that speaks no protocol.
 func (c *cluster) listen(node id.Node) *peer.Network {
-	network := must(peer.Listen(peer.Config{Node: node, ClusterName: c.t.Name(), Address: "127.0.0.1:0"}))
+	network := must(peer.Listen(peer.Config{Node: node, ClusterName: c.t.Name(), Address: porttest.Reserve(c.t)}))
 	c.t.Cleanup(func() { _ = network.Close() })
 	return network
 }
@@ -116,7 +119,7 @@ func (c *cluster) start(node id.Node) {
 func (c *cluster) tryStart(node id.Node) error {
 	r, address := &running{}, c.addresses[node]
 	if address == "" {
-		address = "127.0.0.1:0"
+		address = porttest.Reserve(c.t)
 	}
 	network := must(peer.Listen(peer.Config{Node: node, ClusterName: c.t.Name(), Address: address, Intercept: r.track}))
 	c.addresses[node] = network.Addr().String()
@@ -134,7 +137,7 @@ func (c *cluster) tryStart(node id.Node) error {
 		return errors.Join(err, release())
 	}
 	conn := must(grpc.NewClient("passthrough:///"+c.addresses[node], grpc.WithTransportCredentials(insecure.NewCredentials()),
-		grpc.WithStaticStreamWindowSize(1<<16),
+		grpc.WithStaticStreamWindowSize(1<<16), grpc.WithDefaultCallOptions(grpc.WaitForReady(true)),
 		grpc.WithContextDialer(func(ctx context.Context, address string) (net.Conn, error) {
 			return c.caller.Dial(ctx, peer.Control, address)
 		})))
@@ -204,20 +207,22 @@ func (c *cluster) active() (found id.Node) {
 	return found
 }
 
-// standBy returns a running controller that is not the active one.
-func (c *cluster) standBy() id.Node {
-	active := c.active()
+// besides returns a running controller other than the given one.
+func (c *cluster) besides(one id.Node) id.Node {
 	for node := range c.nodes {
-		if node != active {
+		if node != one {
 			return node
 		}
 	}
 	panic("there is only one controller")
 }
 
-func (c *cluster) change(request *clusterv1.ChangeRequest) (response *clusterv1.ChangeResponse) {
+// change repeats a request until it is decided. A try that failed may have been logged all the same: a stall can end
+// a term at any time.
+func (c *cluster) change(request *clusterv1.ChangeRequest) (response *clusterv1.ChangeResponse, tries int64) {
 	c.t.Helper()
 	c.await("a change is decided", func() bool {
+		tries++
 		var err error
 		response, err = c.nodes[c.active()].client.Change(c.t.Context(), request)
 		return err == nil && !errcode.Code(response.GetError().GetCode()).Retriable()
@@ -225,22 +230,21 @@ func (c *cluster) change(request *clusterv1.ChangeRequest) (response *clusterv1.
 	if response.GetError() != nil {
 		c.t.Fatal(response.GetError())
 	}
-	return response
+	return response, tries
 }
 
-// allocate logs one entry, and returns the first producer id of its block.
-func (c *cluster) allocate() int64 {
+// allocate logs an entry, and checks by its block of producer ids that none before it was lost or applied twice.
+func (c *cluster) allocate() {
 	c.t.Helper()
-	return c.change(&clusterv1.ChangeRequest{Change: &clusterv1.ChangeRequest_AllocateProducerIds{
+	const size = 1000
+	response, tries := c.change(&clusterv1.ChangeRequest{Change: &clusterv1.ChangeRequest_AllocateProducerIds{
 		AllocateProducerIds: &clusterv1.AllocateProducerIDs{},
-	}}).GetFirstProducerId()
-}
-
-func (c *cluster) wantBlock(first int64) {
-	c.t.Helper()
-	if got := c.allocate(); got != first {
-		c.t.Fatalf("the next block of producer ids begins at %d, want %d", got, first)
+	}})
+	first := response.GetFirstProducerId()
+	if first < c.nextBlock || first > c.nextBlock+(tries-1)*size {
+		c.t.Fatalf("at try %d, the next block of producer ids begins at %d; the last one ended at %d", tries, first, c.nextBlock)
 	}
+	c.nextBlock = first + size
 }
 
 // converge waits until all running controllers hold the same image, and each is a voter at its present address.

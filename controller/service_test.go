@@ -50,23 +50,26 @@ func TestAStandByPointsToTheActiveController(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, 3, 101, 102, 103)
 	c.converge()
-	active, other := c.active(), c.standBy()
-	for _, refusal := range []*clusterv1.Error{
-		must(c.session(t.Context(), other, c.listen(1)).Recv()).GetRejected(),
-		must(c.nodes[other].client.Change(t.Context(), &clusterv1.ChangeRequest{})).GetError(),
-	} {
-		if errcode.Code(refusal.GetCode()) != errcode.NotController || refusal.GetActiveController() != c.addresses[active] {
-			t.Errorf("got %v, want NOT_CONTROLLER and %s", refusal, c.addresses[active])
+	broker := c.listen(1)
+	// The lead may move between any two calls.
+	c.await("a stand-by names the active controller in every answer", func() bool {
+		ctx, cancel := context.WithCancel(t.Context())
+		defer cancel()
+		active := c.active()
+		other := c.besides(active)
+		pointsThere := func(refusal *clusterv1.Error) bool {
+			return errcode.Code(refusal.GetCode()) == errcode.NotController && refusal.GetActiveController() == c.addresses[active]
 		}
-	}
-	if view := must(c.nodes[other].client.Quorum(t.Context(), &clusterv1.QuorumRequest{})); id.Node(view.GetActive()) != active {
-		t.Errorf("got %v, want controller %d", view, active)
-	}
+		first, _ := c.session(ctx, other, broker).Recv() // nil if the stream ended with a term
+		return pointsThere(first.GetRejected()) &&
+			pointsThere(must(c.nodes[other].client.Change(ctx, &clusterv1.ChangeRequest{})).GetError()) &&
+			id.Node(must(c.nodes[other].client.Quorum(ctx, &clusterv1.QuorumRequest{})).GetActive()) == active
+	})
 }
 
 func TestADeadBrokerIsFencedWithoutWaitingForItsTimeout(t *testing.T) {
 	t.Parallel()
-	c := newCluster(t, 3, 101, 102, 103)
+	c := newCluster(t, 1, 101) // of several, a stall could depose the one that has the streams
 	life, die := context.WithCancel(t.Context())
 	defer die()
 	port := c.listen(1)
@@ -102,7 +105,7 @@ func TestABrokerThatDoesNotReadIsDroppedAndGetsASnapshot(t *testing.T) {
 		}
 	}
 	c.await("it is dropped", func() bool { return strings.Contains(c.log.String(), "reads its metadata too slowly") })
-	c.wantBlock(0)
+	c.allocate()
 	var err error
 	for err == nil {
 		_, err = stream.Recv()
@@ -112,7 +115,7 @@ func TestABrokerThatDoesNotReadIsDroppedAndGetsASnapshot(t *testing.T) {
 	}
 
 	image := follow(c.session(t.Context(), c.active(), port), metadata.Empty(), func(im *metadata.Image) bool { return im.Version() > 0 })
-	if image.PartitionCount() != 2*metadata.MaxTopicPartitions || image.NextProducerID() != 1000 || image.Broker(1).Epoch != 1 {
+	if image.PartitionCount() != 2*metadata.MaxTopicPartitions || int64(image.NextProducerID()) != c.nextBlock || image.Broker(1).Epoch != 1 {
 		t.Errorf("got %d partitions, producer id %d and %+v", image.PartitionCount(), image.NextProducerID(), image.Broker(1))
 	}
 }

@@ -9,7 +9,11 @@ import (
 
 	"github.com/sluicemq/sluice/internal/id"
 	"github.com/sluicemq/sluice/internal/peer"
+	"github.com/sluicemq/sluice/internal/peer/porttest"
 )
+
+// waitLimit leaves room for several rounds of rejoinPause, which is what it takes to undo a false report of a death.
+const waitLimit = 2 * time.Minute
 
 type testNode struct {
 	*Gossip
@@ -17,7 +21,12 @@ type testNode struct {
 	address string
 }
 
-func bind(t *testing.T, node id.Node, address string) *testNode {
+func bind(t *testing.T, node id.Node) *testNode {
+	t.Helper()
+	return bindAt(t, node, porttest.Reserve(t))
+}
+
+func bindAt(t *testing.T, node id.Node, address string) *testNode {
 	t.Helper()
 	network, err := peer.Listen(peer.Config{Node: node, ClusterName: "test", Address: address})
 	if err != nil {
@@ -60,7 +69,7 @@ func dead(m Member) Member {
 
 func (n *testNode) await(t *testing.T, want ...Member) {
 	t.Helper()
-	deadline := time.After(time.Minute)
+	deadline := time.After(waitLimit)
 	for {
 		changed := n.Changed()
 		if slices.Equal(n.Members(), want) {
@@ -74,13 +83,11 @@ func (n *testNode) await(t *testing.T, want ...Member) {
 	}
 }
 
-const anyPort = "127.0.0.1:0"
-
 func TestNodesMeetThroughASeedThatStartsLast(t *testing.T) {
 	t.Parallel()
-	seed := bind(t, 101, anyPort)
-	a := bind(t, 1, anyPort).start(t, Broker, seed.address)
-	b := bind(t, 2, anyPort).start(t, Broker, seed.address)
+	seed := bind(t, 101)
+	a := bind(t, 1).start(t, Broker, seed.address)
+	b := bind(t, 2).start(t, Broker, seed.address)
 	seed.start(t, Controller, seed.address)
 	for _, n := range []*testNode{a, b, seed} {
 		n.await(t, a.self(), b.self(), seed.self())
@@ -92,15 +99,15 @@ func TestNodesMeetThroughASeedThatStartsLast(t *testing.T) {
 
 func TestANodeThatLeftIsDeadUntilItReturnsElsewhere(t *testing.T) {
 	t.Parallel()
-	a := bind(t, 1, anyPort).start(t, Broker)
-	old := bind(t, 101, anyPort).start(t, Controller, a.address)
+	a := bind(t, 1).start(t, Broker)
+	old := bind(t, 101).start(t, Controller, a.address)
 	was := old.self()
 	a.await(t, a.self(), was)
 	old.await(t, a.self(), was)
 	_ = old.Close()
 	a.await(t, a.self(), dead(was))
 
-	moved := bind(t, 101, anyPort).start(t, Controller, a.address)
+	moved := bind(t, 101).start(t, Controller, a.address)
 	a.await(t, a.self(), moved.self())
 	if got, want := a.Controllers(), []string{moved.address, old.address}; !slices.Equal(got, want) {
 		t.Errorf("controllers are %v, want %v", got, want)
@@ -109,13 +116,13 @@ func TestANodeThatLeftIsDeadUntilItReturnsElsewhere(t *testing.T) {
 
 func TestACrashIsNoticedAndABlankDiskShows(t *testing.T) {
 	t.Parallel()
-	a := bind(t, 1, anyPort).start(t, Broker)
-	b := bind(t, 2, anyPort).start(t, Broker, a.address)
+	a := bind(t, 1).start(t, Broker)
+	b := bind(t, 2).start(t, Broker, a.address)
 	a.await(t, a.self(), b.self())
 	b.crash()
 	a.await(t, a.self(), dead(b.self()))
 
-	again := bind(t, 2, b.network.Addr().String()).start(t, Broker, a.address)
+	again := bindAt(t, 2, b.network.Addr().String()).start(t, Broker, a.address)
 	a.await(t, a.self(), again.self())
 }
 
@@ -132,23 +139,32 @@ func TestASecondProcessDoesNotDisplaceTheFirst(t *testing.T) {
 
 func TestARestartThatNobodyNoticedShowsItsDisk(t *testing.T) {
 	t.Parallel()
-	a := bind(t, 1, anyPort).start(t, Broker)
-	b := bind(t, 2, anyPort).start(t, Broker, a.address)
+	a := bind(t, 1).start(t, Broker)
+	b := bind(t, 2).start(t, Broker, a.address)
 	a.await(t, a.self(), b.self())
 	b.crash()
-	again := bind(t, 2, b.network.Addr().String()).start(t, Broker, a.address)
+	again := bindAt(t, 2, b.network.Addr().String()).start(t, Broker, a.address)
 	a.await(t, a.self(), again.self())
 }
 
 // memberlist falls back on streams, so nothing else would show that packets are lost.
 func TestPacketsGoThereAndBack(t *testing.T) {
 	t.Parallel()
-	a, b := bind(t, 1, anyPort).start(t, Broker), bind(t, 2, anyPort).start(t, Broker)
-	var err error
-	for range 20 { // a ping has half a second
-		if _, err = a.list.Ping(nameOf(2, b.address), placeholder); err == nil {
+	a, b := bind(t, 1).start(t, Broker), bind(t, 2).start(t, Broker)
+	inTime(t, func() error {
+		_, err := a.list.Ping(nameOf(2, b.address), placeholder)
+		return err
+	})
+}
+
+// inTime repeats a call whose own time-out a stall may use up.
+func inTime(t *testing.T, call func() error) {
+	t.Helper()
+	for deadline := time.Now().Add(waitLimit); ; time.Sleep(10 * time.Millisecond) {
+		if err := call(); err == nil {
 			return
+		} else if time.Now().After(deadline) {
+			t.Fatal(err)
 		}
 	}
-	t.Error(err)
 }

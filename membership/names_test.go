@@ -22,7 +22,7 @@ func newPods(t *testing.T) *pods {
 		t.Skip("it needs more loopback addresses than 127.0.0.1")
 	}
 	// Holding the port on one address keeps those who bind all addresses off it.
-	held, err := net.Listen("tcp", anyPort)
+	held, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -74,9 +74,11 @@ func TestGossipFollowsANameToItsNewAddress(t *testing.T) {
 	}
 	p.zone.Set("b.test", "127.0.2.3")
 	a.await(t, a.self(), b.self(), c.self())
-	conn, err := a.transport.dial(name, kindPackets, exchangeTimeout)
-	if err != nil {
-		t.Fatal(err)
-	}
-	_ = conn.Close()
+	inTime(t, func() error {
+		conn, err := a.transport.dial(name, kindPackets, exchangeTimeout)
+		if err != nil {
+			return err
+		}
+		return conn.Close()
+	})
 }

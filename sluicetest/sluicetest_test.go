@@ -75,32 +75,44 @@ func TestFaultsTakeEffectAndTheClusterEndsWithItsTest(t *testing.T) {
 		if got := fmt.Sprint(cluster.Brokers(), cluster.Controllers()); got != "[1 2 3] [101]" {
 			t.Errorf("the nodes are %s", got)
 		}
-		send := func(options ...client.ProducerOption) error {
+		send := func(topic string, options ...client.ProducerOption) error {
 			p, err := cluster.Client().NewProducer(options...)
 			must(t, err)
-			_, err = p.Send(t.Context(), client.Record{Topic: "orders", Value: []byte("x")})
+			_, err = p.Send(t.Context(), client.Record{Topic: topic, Value: []byte("x")})
 			return err
 		}
-		must(t, send())
+		must(t, send("orders"))
 
 		const delay = 100 * time.Millisecond
-		leader := cluster.Leader("orders", 0)
-		cluster.Delay(leader, leader%3+1, delay)
+		for _, broker := range cluster.Brokers() { // a stall may change the leader, or drop a follower
+			cluster.Delay(broker, broker%3+1, delay)
+		}
 		began := time.Now()
-		if must(t, send()); time.Since(began) < delay {
+		if must(t, send("orders")); time.Since(began) < delay {
 			t.Errorf("a write took %s over a link of %s", time.Since(began), delay)
 		}
+		cluster.AwaitInSync("orders")
+		leader := cluster.Leader("orders", 0)
 		cluster.Isolate(leader)
-		if must(t, send()); cluster.Leader("orders", 0) == leader {
+		if must(t, send("orders")); cluster.Leader("orders", 0) == leader {
 			t.Errorf("broker %d leads in isolation", leader)
 		}
 		cluster.Heal()
 		cluster.AwaitInSync("orders")
 
-		leader = cluster.Leader("orders", 0)
+		// With one replica, the lead cannot move away from the full disk.
+		_, err := cluster.Client().Admin().CreateTopic(t.Context(), client.NewTopic{Name: "single", Partitions: 1, Replicas: 1})
+		must(t, err)
+		must(t, send("single"))
+		leader = cluster.Leader("single", 0)
 		cluster.Disk(leader, sluicetest.DiskFault{Full: true})
-		if err := send(client.WithRetries(0)); !errors.Is(err, errcode.DiskFull) {
-			t.Errorf("a full disk gave %v", err)
+		for deadline := time.Now().Add(time.Minute); ; time.Sleep(10 * time.Millisecond) {
+			// A broker that was fenced for a stall refuses for that reason, until it is back.
+			if err := send("single", client.WithRetries(0)); errors.Is(err, errcode.DiskFull) {
+				break
+			} else if err == nil || time.Now().After(deadline) {
+				t.Fatalf("a full disk gave %v", err)
+			}
 		}
 		cluster.FlipByte(leader, 1)
 		cluster.Pause(cluster.Controllers()...)

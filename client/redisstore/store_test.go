@@ -1,6 +1,7 @@
 package redisstore_test
 
 import (
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -28,16 +29,18 @@ func startRedis(t *testing.T) *redis.Client {
 	server := exec.CommandContext(t.Context(), "redis-server", "--port", "0", "--unixsocket", socket, "--dir", dir, "--save", "")
 	must(t, server.Start())
 	t.Cleanup(func() { _ = server.Wait() })
+	// A script that timed out would be run again, and so claim twice.
+	connection := redis.NewClient(&redis.Options{Network: "unix", Addr: socket, DialTimeout: time.Minute, ReadTimeout: time.Minute})
+	t.Cleanup(func() { _ = connection.Close() })
 	for deadline := time.Now().Add(time.Minute); ; time.Sleep(5 * time.Millisecond) {
-		if _, err := os.Stat(socket); err == nil {
-			break
+		// The socket's file is there before the server listens.
+		if probe, err := net.Dial("unix", socket); err == nil {
+			must(t, probe.Close())
+			return connection
 		} else if time.Now().After(deadline) {
 			t.Fatalf("redis-server has not started: %v", err)
 		}
 	}
-	connection := redis.NewClient(&redis.Options{Network: "unix", Addr: socket})
-	t.Cleanup(func() { _ = connection.Close() })
-	return connection
 }
 
 func must(t *testing.T, err error) {

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/sluicemq/sluice/internal/peer"
+	"github.com/sluicemq/sluice/internal/peer/porttest"
 )
 
 // glance is how long something that must not happen is given the chance.
@@ -51,7 +52,7 @@ func newPair(t *testing.T) pair {
 	hooks, enforce := supervised(t, Plan{})
 	p := pair{
 		one: must(peer.Listen(peer.Config{Node: 1, Address: "127.0.0.1:0", Intercept: hooks.Intercept, BeforeDial: hooks.BeforeDial})),
-		two: must(peer.Listen(peer.Config{Node: 2, Address: "127.0.0.1:0"})),
+		two: must(peer.Listen(peer.Config{Node: 2, Address: porttest.Reserve(t)})),
 	}
 	listener, address := p.two.Listener(peer.Fetch), p.two.Addr().String()
 	p.near, p.far = must(p.one.Dial(t.Context(), peer.Fetch, address)), must(listener.Accept())
@@ -91,7 +92,7 @@ func TestCloseEndsAReadThatIsHeld(t *testing.T) {
 }
 
 func TestADelayAddsLatencyOnce(t *testing.T) {
-	const delay, count = 100 * time.Millisecond, 100
+	const delay, count = time.Second, 100 // so that no stall passes for a delay of each chunk
 	p := newPair(t)
 	p.set(Flow{Delay: delay}, Flow{})
 	began := time.Now()

@@ -32,11 +32,7 @@ func TestARefusalAtAStaleAddressProvesNothing(t *testing.T) {
 
 	zone.Set(podName, "127.0.0.2", "127.0.0.1")
 	_ = broker.Close()
-	for tries := 0; !refuses(); tries++ { // a probe gives up soon on a busy machine
-		if tries == 100 {
-			t.Fatal("a broker that has ended is not noticed by its name")
-		}
-	}
+	awaitRefusal(t, controller, 1, address)
 }
 
 func TestANameThatLeadsToANeighbourIsNotTakenForItsNode(t *testing.T) {

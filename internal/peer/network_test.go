@@ -7,16 +7,19 @@ import (
 	"net"
 	"strings"
 	"testing"
+	"time"
 
+	"github.com/sluicemq/sluice/internal/id"
 	"github.com/sluicemq/sluice/internal/leaks"
 	"github.com/sluicemq/sluice/internal/peer"
+	"github.com/sluicemq/sluice/internal/peer/porttest"
 )
 
 func TestMain(m *testing.M) { leaks.Main(m) }
 
 func listen(t *testing.T, config peer.Config) *peer.Network {
 	t.Helper()
-	config.Address = "127.0.0.1:0"
+	config.Address = porttest.Reserve(t)
 	n, err := peer.Listen(config)
 	if err != nil {
 		t.Fatal(err)
@@ -115,7 +118,15 @@ func TestOnlyAClosedPortRefuses(t *testing.T) {
 	if a.Refuses(ended, b.Node(), b.Addr().String()) {
 		t.Error("a probe that was never made found the port closed")
 	}
-	if !a.Refuses(t.Context(), b.Node(), b.Addr().String()) {
-		t.Error("a closed port was not seen to refuse")
+	awaitRefusal(t, a, b.Node(), b.Addr().String())
+}
+
+// awaitRefusal probes until one probe is not starved of time.
+func awaitRefusal(t *testing.T, from *peer.Network, node id.Node, address string) {
+	t.Helper()
+	for deadline := time.Now().Add(time.Minute); !from.Refuses(t.Context(), node, address); time.Sleep(time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("node %d has ended, and %s is not seen to refuse", node, address)
+		}
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/sluicemq/sluice/internal/certs"
+	"github.com/sluicemq/sluice/internal/peer/porttest"
 )
 
 // issuer makes the networks and certificates of one test.
@@ -47,7 +48,7 @@ func (i issuer) node(trusted issuer, host string, expires time.Time) *certs.Peer
 }
 
 func (i issuer) listen(peers *certs.Peers) *Network {
-	n, err := Listen(Config{Node: 1, Address: "127.0.0.1:0", TLS: peers})
+	n, err := Listen(Config{Node: 1, Address: porttest.Reserve(i.t), TLS: peers})
 	i.check(err)
 	i.t.Cleanup(func() { _ = n.Close() })
 	return n

@@ -33,7 +33,7 @@ func TestFollowerGivesUpALeaderThatStopsReading(t *testing.T) {
 	defer far.Close()
 	go func() { _ = (&writer{conn: far}).frame(&clusterv1.FetchResponse{Ping: 1}, nil) }()
 	follower := Follower{Dial: func(context.Context, id.Node, string) (net.Conn, error) { return near, nil }, Silence: 100 * time.Millisecond}
-	ctx, cancel := context.WithTimeout(t.Context(), 5*time.Second)
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
 	if err := follower.fetch(ctx, "", set.Fetchers()[0]); !errors.Is(err, os.ErrDeadlineExceeded) {
 		t.Fatalf("the stream ends with %v, want a time-out of its own", err)
