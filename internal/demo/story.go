@@ -102,7 +102,8 @@ func (s *story) killFollower(ctx context.Context) (string, error) {
 	if _, err := s.awaitInSync(ctx, 1); err != nil {
 		return "", err
 	}
-	impatient, err := s.client.NewProducer(client.WithAcks(client.AcksAll), client.WithDeliveryTimeout(time.Second))
+	// One try, since a short time-out could end while a refusal is on its way, and leave the outcome unknown.
+	impatient, err := s.client.NewProducer(client.WithAcks(client.AcksAll), client.WithRetries(0))
 	if err != nil {
 		return "", err
 	}
