@@ -50,23 +50,11 @@ func (u *tenant) revoke(kind acl.ResourceType, name string) {
 
 // settle waits until all brokers have the newest metadata that any has.
 func (u *tenant) settle() {
-	var brokers []*visitor
+	var brokers []sluicev1.LogServiceClient
 	for _, address := range u.c.GRPCAddresses() {
-		brokers = append(brokers, newVisitorAt(u.c, address, u.c.clientCertificate(u.name, time.Time{})))
+		brokers = append(brokers, sluicev1.NewLogServiceClient(newVisitorAt(u.c, address, u.c.clientCertificate(u.name, time.Time{})).grpc))
 	}
-	var newest uint64
-	for range 2 {
-		for _, b := range brokers {
-			eventually(u.t, func() error {
-				answer, err := sluicev1.NewLogServiceClient(b.grpc).Metadata(testContext(u.t), &sluicev1.MetadataRequest{})
-				if err == nil && answer.GetVersion() < newest {
-					err = errors.New("the broker is behind")
-				}
-				newest = max(newest, answer.GetVersion())
-				return err
-			})
-		}
-	}
+	u.c.awaitAgreementOf(brokers)
 }
 
 func (u *tenant) record(value string) client.Record {

@@ -9,27 +9,39 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/sluicemq/sluice/internal/id"
 )
 
 func TestCLITellsRefusedFromUnknown(t *testing.T) {
 	t.Parallel()
-	c := startCluster(t, withControllers(1))
+	c := startCluster(t, withControllers(1), withSetting("broker.session.timeout.ms", "600000"), withSetting("replica.lag.time.max.ms", "600000"))
 	topic := c.createTopic(1, 3)
 	leader, followers := c.roles(topic)
 	c.sluice("first\n", "produce", topic).expect(t, 0)
 
-	// A follower that hangs is still in sync, so the leader appends and cannot acknowledge.
-	c.pause(followers[0])
 	at := "--brokers=" + c.node(leader).GRPC
 	runWith := func(stdin string, args ...string) outcome { return c.sluice(stdin, append(args, at)...) }
-	runWith("a\nb\n", "produce", topic, "--timeout", "2s", "--linger", "1s").expect(t, 1, "0 records written, 0 certainly not written, 2 unknown")
+	// On a starved machine the time may run out before the records have left, or while a refusal is on its way. The
+	// command then rightly counts them otherwise, and is given more time.
+	timesOut := func(stdin, counts string) outcome {
+		for limit := 2 * time.Second; ; limit *= 2 {
+			o := runWith(stdin, "produce", topic, "--timeout", limit.String(), "--linger", "1s").expect(t, 1)
+			if strings.Contains(o.stderr, counts) && !strings.Contains(o.stderr, "BROKER_NOT_AVAILABLE") || limit > patience/8 {
+				return o.expect(t, 1, counts)
+			}
+			t.Logf("within %s: %s", limit, o.stderr)
+		}
+	}
+
+	// A follower that hangs is still in sync, so the leader appends and cannot acknowledge.
+	c.pause(followers[0])
+	timesOut("a\nb\n", "0 records written, 0 certainly not written, 2 unknown")
 
 	c.kill(followers...)
 	c.awaitISR(topic, 1)
-	runWith("c\nd\ne\n", "produce", topic, "--timeout", "2s").
-		expect(t, 1, "NOT_ENOUGH_REPLICAS", "1 in sync, 2 needed", "0 records written, 3 certainly not written, 0 unknown")
+	timesOut("c\nd\ne\n", "0 records written, 3 certainly not written, 0 unknown").expect(t, 1, "NOT_ENOUGH_REPLICAS", "1 in sync, 2 needed")
 	runWith("f\n", "produce", topic, "--acks", "1").expect(t, 0)
 	status := cliJSON[struct {
 		Healthy    bool
@@ -60,6 +72,7 @@ func TestCLIElectsUncleanlyOnlyWithConsent(t *testing.T) {
 		return nil
 	}
 	eventually(t, offline)
+	c.awaitBrokersAgree()
 	c.sluice("y\n", "partition", "elect", topic, "--unclean").expect(t, 1, fmt.Sprint("would go to broker ", followers[0]), "lost", "--yes")
 	must(t, offline())
 	c.sluice("", "partition", "elect", topic, "--unclean", "--yes").expect(t, 0, "lost")
@@ -68,6 +81,7 @@ func TestCLIElectsUncleanlyOnlyWithConsent(t *testing.T) {
 	c.sluice("", "partition", "elect", topic).expect(t, 1, "PREFERRED_LEADER_NOT_AVAILABLE")
 	c.start(leader)
 	c.awaitISR(topic, 2)
+	c.awaitBrokersAgree()
 	cliExpectStdout(t, c.sluice("", "partition", "elect", topic, "-o", "json"),
 		fmt.Sprintf(`{"topic":%q,"partitions":[{"partition":0,"leader":%d,"changed":true}],"dryRun":false}`+"\n", topic, leader))
 }

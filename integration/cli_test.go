@@ -57,13 +57,15 @@ func TestCLIManagesATopic(t *testing.T) {
 	t.Parallel()
 	c, topic := sharedCluster(t), topicName(t)
 	cliExpectStdout(t, c.sluice("", "topic", "create", topic, "--partitions", "2", "--replicas", "3", "--set", "cleanup.policy=delete,compact"), "")
+	c.awaitBrokersAgree()
 	c.sluice("", "topic", "create", topic).expect(t, 1, "TOPIC_ALREADY_EXISTS", "--if-not-exists")
 	c.sluice("", "topic", "create", topic, "--if-not-exists").expect(t, 0, "exists already, with 2 partitions")
 	c.sluice("a\nb\n", "produce", topic, "--partition", "1", "--key", "k").expect(t, 0, "Wrote 2 records")
 
 	c.sluice("", "topic", "alter", topic, "--partitions", "9", "--set", "retention.m=5").expect(t, 1, "INVALID_CONFIG", "retention.ms")
 	c.sluice("", "topic", "alter", topic, "--partitions", "3", "--set", "retention.bytes=9000000", "--reset", "cleanup.policy").expect(t, 0)
-	eventually(t, func() error { // another broker may answer, whose metadata is a moment behind
+	c.awaitBrokersAgree()
+	eventually(t, func() error { // a slow leader's offsets are left out
 		d := cliJSON[cliDescription](t, c.sluice("", "topic", "describe", topic, "-o", "json"))
 		if len(d.Partitions) != 3 || d.Partitions[1].EndOffset != 2 || len(d.Partitions[1].ISR) != 3 ||
 			d.Settings["cleanup.policy"] != "delete" || !slices.Equal(d.Overrides, []string{"retention.bytes"}) {
@@ -71,12 +73,18 @@ func TestCLIManagesATopic(t *testing.T) {
 		}
 		return nil
 	})
-	cliExpectStdout(t, c.sluice("", "__complete", "consume", topic), topic+"\n:4\n")
+	eventually(t, func() error { // a completion offers nothing after a second
+		if offered := c.sluice("", "__complete", "consume", topic).expect(t, 0).stdout; offered != topic+"\n:4\n" {
+			return fmt.Errorf("the completion is %q", offered)
+		}
+		return nil
+	})
 	if listed := c.sluice("", "topic", "list").expect(t, 0).stdout; !strings.Contains(listed, topic+" ") {
 		t.Errorf("no %s in\n%s", topic, listed)
 	}
 
 	c.sluice("", "topic", "delete", topic).expect(t, 0)
+	c.awaitBrokersAgree()
 	c.sluice("", "topic", "delete", topic).expect(t, 1, "UNKNOWN_TOPIC_OR_PARTITION")
 	c.sluice("", "topic", "delete", topic, "--if-exists").expect(t, 0)
 }
@@ -229,6 +237,7 @@ func TestCLIBenchmarksAndCleansUp(t *testing.T) {
 		if r.Records != 200 || r.Bytes != 10000 || r.Latency.Of != latencyOf || r.Latency.MaxMs <= 0 || r.Latency.MaxMs < r.Latency.P50Ms {
 			t.Errorf("%s: got %+v", flags, r)
 		}
+		c.awaitBrokersAgree()
 		c.sluice("", "topic", "delete", r.Topic).expect(t, 1, "UNKNOWN_TOPIC_OR_PARTITION")
 	}
 }

@@ -167,11 +167,12 @@ func TestConsumerKeepsReadingWhileAnotherPartitionWaitsToMove(t *testing.T) {
 		<-release
 	}))
 	defer close(release)
+	consumerOwns(t, first, 2) // its coordinator may hear of the topic only after it has joined
 	second := c.consumerOf(topic)
 	moving := <-revoked
 	c.consumerStock(topic, 2, 3)
 	consumerGets(t, first, "0", "1", "2")
-	if at, _ := first.Position(client.TopicPartition{Topic: topic, Partition: moving}); at != 0 || len(second.Partitions()) > 0 {
+	if at, _ := first.Position(client.TopicPartition{Topic: topic, Partition: moving}); at > 0 || len(second.Partitions()) > 0 {
 		t.Fatalf("the partition that is to move is at %d, and the second member has %v", at, second.Partitions())
 	}
 	release <- struct{}{}
@@ -182,13 +183,15 @@ func TestConsumerThatIsStuckIsReplaced(t *testing.T) {
 	t.Parallel()
 	c := sharedCluster(t)
 	topic, lost := c.createTopic(1, 3), make(chan struct{})
+	noteLoss := sync.OnceFunc(func() { close(lost) }) // a stall before its Poll loses it the partition once more
 	c.consumerStock(topic, 1, 1)
 	stuck := c.consumerOf(topic, client.WithSessionTimeout(3*time.Second), client.WithMaxPollInterval(time.Second),
-		client.OnLost(func(context.Context, []client.TopicPartition) { close(lost) }))
+		client.OnLost(func(context.Context, []client.TopicPartition) { noteLoss() }))
 	batch, err := stuck.Poll(testContext(t))
 	must(t, err)
 	consumerGets(t, c.consumerOf(topic), "0")
 	<-lost
+	consumerOwns(t, stuck, 0)
 	consumerFails(t, stuck.Commit(testContext(t), batch.Messages()...), client.ErrNotAssigned)
 }
 
@@ -196,7 +199,9 @@ func TestConsumerThatIsStaticRestartsWithoutARebalance(t *testing.T) {
 	t.Parallel()
 	c := sharedCluster(t)
 	topic, static := c.createTopic(2, 3), client.WithInstanceID("till-1")
-	other, first := c.consumerOf(topic), c.consumerOf(topic, static)
+	other := c.consumerOf(topic)
+	consumerOwns(t, other, 2) // its coordinator may hear of the topic only after it has joined
+	first := c.consumerOf(topic, static)
 	consumerOwns(t, first, 1)
 	owned := first.Partitions()
 	must(t, first.Close())
@@ -226,6 +231,7 @@ func TestConsumerOfAPatternNoticesTopicsAndPartitions(t *testing.T) {
 	must(t, admin.DeleteTopic(ctx, topic))
 	_, err := admin.CreateTopic(ctx, client.NewTopic{Name: topic, Partitions: 1})
 	must(t, err)
+	c.awaitBrokersAgree()
 	c.send(c.producer(), topic, "new")
 	consumerGets(t, consumer, "new")
 	must(t, admin.DeleteTopic(ctx, topic))

@@ -79,10 +79,16 @@ func TestAcksAllGoesOnWithAllControllersDown(t *testing.T) {
 	c.kill(c.ids(id.RoleController)...)
 	sessionsExpired := time.After(session + time.Second)
 
-	_, err := c.client().Admin().CreateTopic(testContext(t), client.NewTopic{Name: "refused"})
-	if !errors.Is(err, errcode.NoController) {
-		t.Errorf("creating a topic gave %v, want NO_CONTROLLER", err)
-	}
+	admin := c.client().Admin()
+	eventually(t, func() error {
+		_, err := admin.CreateTopic(testContext(t), client.NewTopic{Name: "refused"})
+		if errors.Is(err, errcode.RequestTimedOut) { // the broker sent it on before it saw its stream end
+			return err
+		} else if !errors.Is(err, errcode.NoController) {
+			t.Errorf("creating a topic gave %v, want NO_CONTROLLER", err)
+		}
+		return nil
+	})
 	<-sessionsExpired
 	writes.awaitProgress()
 	if acknowledged, read := writes.acknowledged(), len(c.readAll(topic)); read < acknowledged {

@@ -141,7 +141,8 @@ func TestDevActsOnNodes(t *testing.T) {
 	killed := step("kill", "1", 0, "down")
 	d.do("pause", "1").expect(t, 1, "broker 1 is down")
 	started := step("start", "1", 0, "running")
-	must(t, started.ready())
+	must(t, healthIs(started.HTTP, "/joinedz", http.StatusOK, "")())
+	eventually(t, started.ready)
 	if started.PID == killed.PID || started.GRPC != killed.GRPC {
 		t.Errorf("%+v came back as %+v", killed, started)
 	}

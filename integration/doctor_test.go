@@ -186,6 +186,7 @@ func TestTheDoctorExaminesASmallClusterAndOneWithoutAQuorum(t *testing.T) {
 		c.awaitISR("orders", 2)
 		c.cut(2, 1)
 		c.send(producer, "orders", "acknowledged once broker 2 is out")
+		c.awaitBrokersAgree()
 	}
 	c.awaitDiagnoses(diagnoses{
 		doctor.LaggingReplicas: "times in orders/0\nbroker 2 runs, but has not caught up", doctor.FewControllers: "only controller 101",

@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -24,10 +25,19 @@ func TestFaultsAControllersDamagedSnapshotIsMended(t *testing.T) {
 	topic, admin := c.createTopic(1, 1), c.client().Admin()
 	c.send(c.producer(), topic, "a")
 	copies := []string{filepath.Join(c.node(controller).Dir, "metadata-a.snapshot"), filepath.Join(c.node(controller).Dir, "metadata-b.snapshot")}
-	for change := range 40 {
-		must(t, admin.AlterTopic(testContext(t), topic, client.TopicChange{Set: map[string]string{"segment.ms": strconv.Itoa(1e9 + change)}}))
+	// The log is cut a moment after a snapshot is written, and only the next one shows that this has been done.
+	for round := range 2 {
+		former, _ := os.ReadFile(copies[1])
+		for change := range 20 {
+			must(t, admin.AlterTopic(testContext(t), topic, client.TopicChange{Set: map[string]string{"segment.ms": strconv.Itoa(1e9 + 100*round + change)}}))
+		}
+		eventually(t, func() error {
+			if now, err := os.ReadFile(copies[1]); err != nil || bytes.Equal(now, former) {
+				return errors.Join(err, errors.New("there is no new snapshot"))
+			}
+			return nil
+		})
 	}
-	eventually(t, func() error { _, err := os.Stat(copies[1]); return err })
 	damage := func(path string) {
 		data, err := os.ReadFile(path)
 		must(t, err)

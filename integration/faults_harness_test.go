@@ -20,8 +20,8 @@ func withDiskHooks() clusterOption { return func(o *devcluster.Options) { o.Faul
 // use it must allow for.
 func withShortSilence() clusterOption {
 	return func(o *devcluster.Options) {
-		o.Settings["broker.session.timeout.ms"] = "1500"
-		o.Settings["replica.lag.time.max.ms"] = "1500"
+		o.Settings["broker.session.timeout.ms"] = "3000"
+		o.Settings["replica.lag.time.max.ms"] = "3000"
 	}
 }
 

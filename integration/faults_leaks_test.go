@@ -87,7 +87,7 @@ func TestFaultsAThousandOfEverythingLeaveNothingBehind(t *testing.T) {
 	c := startFaultCluster(t, withControllers(1), withoutRebalancing(), withSetting("http.pprof.enable", "true"),
 		withSetting("log.tail.cache.bytes", "1048576"), withSetting("log.scrub.bytes.per.second", "0"))
 	topic := c.createTopic(partitions, 3)
-	admin, p := c.client().Admin(), c.producer()
+	admin, p := c.client(client.WithConnectTimeout(patience)).Admin(), c.producer()
 	write := func(ctx context.Context, p *client.Producer, topic string, partition int) error {
 		_, err := p.Send(ctx, client.Record{Topic: topic, Partition: client.InPartition(client.Partition(partition)), Value: []byte("x")})
 		return err
@@ -131,7 +131,7 @@ func TestFaultsAThousandOfEverythingLeaveNothingBehind(t *testing.T) {
 				return err
 			}
 		}
-		sdk, err := client.New(client.WithBrokers(n.GRPC))
+		sdk, err := client.New(client.WithBrokers(n.GRPC), client.WithConnectTimeout(patience))
 		if err != nil {
 			return err
 		}

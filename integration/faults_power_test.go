@@ -8,9 +8,14 @@ import (
 	"github.com/sluicemq/sluice/internal/id"
 )
 
+// withoutCheckpoints keeps the timer from syncing what a power cut is to take.
+func withoutCheckpoints() clusterOption {
+	return withSetting("log.flush.offset.checkpoint.interval.ms", "3600000")
+}
+
 func TestFaultsTheLastInSyncReplicaLosesPowerAndNoRecord(t *testing.T) {
 	t.Parallel()
-	c := startFaultCluster(t, withControllers(1), withDiskHooks(), withoutRebalancing())
+	c := startFaultCluster(t, withControllers(1), withDiskHooks(), withoutRebalancing(), withoutCheckpoints())
 	topic := c.createTopic(1, 3)
 	c.send(c.producer(), topic, "a", "b")
 	leader, followers := c.roles(topic)
@@ -36,7 +41,7 @@ func TestFaultsTheLastInSyncReplicaLosesPowerAndNoRecord(t *testing.T) {
 
 func TestFaultsPowerLossEverywhereSparesWhatIsFlushed(t *testing.T) {
 	t.Parallel()
-	c := startFaultCluster(t, withDiskHooks())
+	c := startFaultCluster(t, withDiskHooks(), withoutCheckpoints())
 	flushed, unflushed := c.createTopic(2, 3, "flush.messages=1"), c.createTopic(1, 3)
 	c.send(c.producer(), unflushed, "in memory only")
 	writes := c.startLoad(flushed, 2)

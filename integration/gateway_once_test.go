@@ -99,6 +99,7 @@ func TestGatewayRepeatAfterTopicGrew(t *testing.T) {
 	places := gatewayPlaces(c.grpcStubs(1).publish(t, first))
 	_, err := c.grpcStubs(1).AddPartitions(testContext(t), &sluicev1.AddPartitionsRequest{Topic: name, Total: 7})
 	must(t, err)
+	c.awaitBrokersAgree()
 
 	second, stubs := &sluicev1.PublishRequest{Topic: name, Records: gatewayMixed(t, "second")}, c.grpcStubs(1)
 	eventually(t, func() error {

@@ -181,7 +181,7 @@ func TestReadinessNamesNoTopicUnderACLs(t *testing.T) {
 	c.awaitOutOfSync(topic, late)
 	c.cut(late, leader, followers[1])
 	c.start(late)
-	must(t, healthIs(c.node(late).HTTP, "/readyz", http.StatusServiceUnavailable, "the ISR of all its partitions\n")())
+	eventually(t, healthIs(c.node(late).HTTP, "/readyz", http.StatusServiceUnavailable, "the ISR of all its partitions\n"))
 	c.heal()
 }
 

@@ -30,10 +30,12 @@ type kafkaGroup struct {
 }
 
 func (g *kafkaGroup) startFranz(t *testing.T, topic string, options ...kgo.Opt) {
+	// With the default number of retries, a member would give up its partitions after a second without a coordinator.
+	const backoff = 50 * time.Millisecond
 	cl := kafkaClient(t, g.c, append(options,
 		kgo.ConsumerGroup(g.name), kgo.ConsumeTopics(topic), kgo.HeartbeatInterval(100*time.Millisecond),
 		kgo.AutoCommitInterval(100*time.Millisecond), kgo.GreedyAutoCommit(), kgo.FetchMaxWait(100*time.Millisecond),
-		kgo.RetryBackoffFn(func(int) time.Duration { return 50 * time.Millisecond }),
+		kgo.RetryBackoffFn(func(int) time.Duration { return backoff }), kgo.RequestRetries(int(patience/backoff)),
 		kgo.OnPartitionsLost(func(context.Context, *kgo.Client, map[string][]int32) { g.lost.Add(1) }),
 	)...)
 	var polling sync.WaitGroup

@@ -90,7 +90,11 @@ func TestGRPCMetadataAndStatusFollowABrokersDeath(t *testing.T) {
 
 	polled := make(chan *sluicev1.MetadataResponse, 1)
 	go func() {
-		response, _ := stubs.Metadata(ctx, &sluicev1.MetadataRequest{AllTopics: true, NewerThan: before.GetVersion(), MaxWaitMs: 60_000})
+		// Other news may come first, such as a block of producer ids for a broker that has just started.
+		response, err := before, error(nil)
+		for err == nil && response.GetBrokers()[2].GetState() == sluicev1.BrokerState_BROKER_STATE_ACTIVE {
+			response, err = stubs.Metadata(ctx, &sluicev1.MetadataRequest{AllTopics: true, NewerThan: response.GetVersion(), MaxWaitMs: 60_000})
+		}
 		polled <- response
 	}()
 	c.kill(3)
