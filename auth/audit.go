@@ -41,12 +41,15 @@ type subject struct {
 	host      netip.Addr
 	action    string
 	resource  Resource
+
+	outcome, detail string
 }
 
 type event struct {
 	subject
-	at                        time.Time
-	clientID, outcome, detail string
+	at time.Time
+	// clientID is empty in a sum of repeats that had different ones.
+	clientID string
 	// count is how many events the line stands for.
 	count int
 }
@@ -82,7 +85,7 @@ func NewAudit(changes, failures slog.Handler) *Audit {
 func (a *Audit) LoginFailed(c *Caller, mechanism string, err error) {
 	if a != nil {
 		a.failedLogins.Add(1)
-		a.add(c, event{subject: subject{kind: eventLoginFailed, action: mechanism}, outcome: errcode.SASLAuthenticationFailed.String(), detail: errcode.Message(err)})
+		a.add(c, event{subject: subject{kind: eventLoginFailed, action: mechanism, outcome: errcode.SASLAuthenticationFailed.String(), detail: errcode.Message(err)}})
 	}
 }
 
@@ -103,14 +106,14 @@ func (a *Audit) refused(c *Caller, op Operation, r Resource, d acl.Decision) {
 	if d.Rule != nil {
 		detail = d.Rule.String()
 	}
-	a.add(c, event{subject: subject{kind: eventRefused, action: op.String(), resource: r}, outcome: refusalCode(r.Type).String(), detail: detail})
+	a.add(c, event{subject: subject{kind: eventRefused, action: op.String(), resource: r, outcome: refusalCode(r.Type).String(), detail: detail}})
 }
 
 func (a *Audit) changed(c *Caller, what string, r Resource, err error) {
 	if a == nil {
 		return
 	}
-	e := event{subject: subject{kind: eventChanged, action: what, resource: r}, outcome: "OK"}
+	e := event{subject: subject{kind: eventChanged, action: what, resource: r, outcome: "OK"}}
 	if err != nil {
 		e.outcome, e.detail = errcode.Of(err).String(), errcode.Message(err)
 		// A change that may have been made is kept with those that were.
@@ -151,7 +154,11 @@ func (a *Audit) queue(e event) bool {
 		a.queuedChanges = append(a.queuedChanges, e)
 		return true
 	case repeat != nil:
-		repeat.count++
+		if repeat.count++; repeat.count == 1 {
+			repeat.clientID = e.clientID
+		} else if repeat.clientID != e.clientID {
+			repeat.clientID = ""
+		}
 	case e.kind == eventChanged || a.lines[kind] == maxFailures || a.lines[source] == maxFailuresEach:
 		a.unlisted[e.kind]++
 	default:
@@ -175,7 +182,7 @@ func (a *Audit) endWindow(now time.Time) {
 		}
 	}
 	for kind, count := range a.unlisted {
-		sum := event{subject: subject{kind: kind}, at: now, count: count, detail: "too many to list"}
+		sum := event{subject: subject{kind: kind, detail: "too many to list"}, at: now, count: count}
 		if kind == eventChanged {
 			a.queuedChanges = append(a.queuedChanges, sum)
 		} else {

@@ -15,6 +15,7 @@ type AuditFile struct {
 	maxBytes int64
 	logger   *slog.Logger
 	file     *os.File // nil after a failure
+	opened   fs.FileInfo
 	size     int64
 }
 
@@ -39,7 +40,7 @@ func (f *AuditFile) open() error {
 	}
 	// A crash or a full disk may have cut the last line short, which must not spoil the next.
 	var last [1]byte
-	f.size = info.Size()
+	f.opened, f.size = info, info.Size()
 	if _, err := file.ReadAt(last[:], f.size-1); err == nil && last[0] != '\n' {
 		if _, err := file.WriteString("\n"); err != nil {
 			return errors.Join(err, f.Close())
@@ -59,6 +60,11 @@ func (f *AuditFile) Write(line []byte) (int, error) {
 }
 
 func (f *AuditFile) append(line []byte) error {
+	if f.file != nil && f.displaced() {
+		if err := f.Close(); err != nil {
+			return err
+		}
+	}
 	if f.file == nil {
 		if err := f.open(); err != nil {
 			return err
@@ -78,6 +84,16 @@ func (f *AuditFile) append(line []byte) error {
 	n, err := f.file.Write(line)
 	f.size += int64(n)
 	return err
+}
+
+// displaced reports whether the open file has been moved or removed, after which its lines might never be read.
+func (f *AuditFile) displaced() bool {
+	named, err := os.Stat(f.path)
+	if err != nil {
+		return true
+	}
+	f.size = named.Size() // it may have been emptied in place
+	return !os.SameFile(named, f.opened)
 }
 
 // Close syncs and closes the file.

@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -125,5 +126,57 @@ func TestAnAuditFileIsBoundedAndKeepsWholeLines(t *testing.T) {
 	expect("line 2\nline 3\n|line 4\nline 6\n", "line 5", "line 6")
 	if err := f.Close(); err != nil || !strings.Contains(nodeLog.String(), "line 5") {
 		t.Errorf("got %v, and the node's log has %q", err, nodeLog.String())
+	}
+}
+
+func TestASumStandsOnlyForWhatItSays(t *testing.T) {
+	g, _, failures := auditedGuard(t)
+	for _, clientID := range []string{"a", "b", "c"} {
+		g.audit.LoginFailed(callerNamed("x").Named(clientID), "PLAIN", errors.New("no TLS"))
+	}
+	for _, clientID := range []string{"d", "e"} {
+		g.audit.LoginFailed(callerNamed("x").Named(clientID), "PLAIN", errors.New("wrong password"))
+	}
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	g.audit.Run(ctx)
+
+	var got []string
+	for text := range strings.Lines(failures.String()) {
+		var line map[string]any
+		if err := json.Unmarshal([]byte(text), &line); err != nil {
+			t.Fatal(err)
+		}
+		got = append(got, fmt.Sprintf("%v %v %v", line["detail"], line["client_id"], line["count"]))
+	}
+	slices.Sort(got)
+	if want := []string{"no TLS <nil> 2", "no TLS a 1", "wrong password d 1", "wrong password e 1"}; !slices.Equal(got, want) {
+		t.Errorf("the lines are %q, want %q", got, want)
+	}
+}
+
+func TestAnAuditFileThatIsTakenAwayIsBegunAnew(t *testing.T) {
+	for name, takeAway := range map[string]func(path string) error{
+		"removed": os.Remove,
+		"emptied": func(path string) error { return os.Truncate(path, 0) },
+		"rotated": func(path string) error {
+			return errors.Join(os.Rename(path, path+".old"), os.WriteFile(path, nil, 0o600))
+		},
+	} {
+		path := filepath.Join(t.TempDir(), "changes.log")
+		f, err := OpenAuditFile(path, 15, slog.New(slog.DiscardHandler))
+		if err != nil {
+			t.Fatal(err)
+		}
+		fmt.Fprintln(f, "line 1")
+		if err := takeAway(path); err != nil {
+			t.Fatal(err)
+		}
+		fmt.Fprintln(f, "line 2")
+		fmt.Fprintln(f, "line 3")
+		got, err := os.ReadFile(path)
+		if err := errors.Join(err, f.Close()); err != nil || string(got) != "line 2\nline 3\n" {
+			t.Errorf("once it is %s, the file has %q: %v", name, got, err)
+		}
 	}
 }
