@@ -31,7 +31,8 @@ func (c *Console) checkCluster(ctx context.Context) error {
 func (c *Console) cluster(ctx context.Context, _ *query) (any, error) {
 	var status broker.ClusterStatus
 	err := c.checkCluster(ctx)
-	if err == nil {
+	allowed := err == nil
+	if allowed {
 		asking, cancel := context.WithTimeout(ctx, patience)
 		defer cancel()
 		if status, err = c.broker.Status(asking); err == nil {
@@ -46,7 +47,7 @@ func (c *Console) cluster(ctx context.Context, _ *query) (any, error) {
 		return controllerView{ID: int32(s.Node), Peer: s.PeerAddress, Active: s.Node == status.Active, Voter: s.Voter, Alive: s.Alive}
 	})
 	if err := c.walk(ctx, func(v broker.View) {
-		view.ID, view.RecoveryHold = v.Cluster().String(), v.ClusterConfig().Hold
+		view.ID, view.RecoveryHold = v.Cluster().String(), allowed && v.ClusterConfig().Hold
 		view.Brokers, _ = survey(v)
 	}); err != nil {
 		return nil, err

@@ -163,14 +163,16 @@ func TestAUserIsShownOnlyItsOwn(t *testing.T) {
 	s := newStage(t)
 	s.put("orders", whole)
 	s.put("payroll", whole, nil)
+	s.edit(func(e *metadata.Edit) { e.SetSettings(map[string]string{metadata.HoldSetting: "true"}) })
 	m, topics, cluster := get[mapView](s, "shop", "map"), get[topicsView](s, "shop", "topics"), get[clusterView](s, "shop", "cluster")
 	if m.Counts != (counts{Topics: 1, Partitions: 1}) || len(m.Topics) != 1 || m.Brokers[0].Replicas != 1 || topics.Total != 1 {
 		t.Errorf("the map is %+v, and the topics %+v", m, topics)
 	}
-	if cluster.User != "User:shop" || len(cluster.Controllers) > 0 || cluster.Brokers[0].Leaders != 1 || cluster.Error.Code != "CLUSTER_AUTHORIZATION_FAILED" {
+	if cluster.User != "User:shop" || len(cluster.Controllers) > 0 || cluster.RecoveryHold || cluster.Brokers[0].Leaders != 1 ||
+		cluster.Error.Code != "CLUSTER_AUTHORIZATION_FAILED" {
 		t.Errorf("the cluster is %+v", cluster)
 	}
-	if cluster := get[clusterView](s, "admin", "cluster"); cluster.Error != nil || !cluster.Controllers[0].Active {
+	if cluster := get[clusterView](s, "admin", "cluster"); cluster.Error != nil || !cluster.Controllers[0].Active || !cluster.RecoveryHold {
 		t.Errorf("to a super user the cluster is %+v", cluster)
 	}
 }

@@ -36,8 +36,9 @@ type clusterView struct {
 	Brokers     []brokerView     `json:"brokers"`
 	Controllers []controllerView `json:"controllers"`
 	// Error says why no controller is active, or that the caller may not describe the cluster and so sees none.
-	Error        *problem `json:"error,omitzero"`
-	RecoveryHold bool     `json:"recoveryHold"`
+	Error *problem `json:"error,omitzero"`
+	// RecoveryHold is false for a caller that may not describe the cluster.
+	RecoveryHold bool `json:"recoveryHold"`
 }
 
 type brokerView struct {
