@@ -80,12 +80,14 @@ func (a *Admin) ResetGroup(ctx context.Context, name string, r GroupReset) ([]Of
 	ctx, cancel := context.WithTimeout(ctx, coordinatorPatience+leaderPatience)
 	defer cancel()
 	coordinator := a.client.groupCoordinator(name)
-	stored, err := fetchOffsets(ctx, coordinator, &sluicev1.FetchOffsetsRequest{Group: name})
+	stored, err := lookAt(ctx, a.client.cluster, offsetsTopic, coordinator, nil, func(ctx context.Context, conn *cluster.Conn) (*sluicev1.FetchOffsetsResponse, error) {
+		return conn.Group.FetchOffsets(ctx, &sluicev1.FetchOffsetsRequest{Group: name})
+	})
 	if err != nil {
 		return nil, err
 	}
 	before, chosen := map[TopicPartition]Offset{}, map[string][]Partition{}
-	for _, o := range stored {
+	for _, o := range stored.GetOffsets() {
 		before[TopicPartition{o.GetTopic(), Partition(o.GetPartition())}] = Offset(o.GetOffset())
 		chosen[o.GetTopic()] = append(chosen[o.GetTopic()], Partition(o.GetPartition()))
 	}

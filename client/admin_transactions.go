@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/sluicemq/sluice/client/internal/cluster"
+	"github.com/sluicemq/sluice/errcode"
 	"github.com/sluicemq/sluice/internal/id"
 	sluicev1 "github.com/sluicemq/sluice/proto/sluice/v1"
 	"github.com/sluicemq/sluice/record"
@@ -58,7 +59,8 @@ func (a *Admin) ListTransactions(ctx context.Context) ([]TransactionInfo, error)
 func (a *Admin) DescribeTransaction(ctx context.Context, transactionalID string) (TransactionInfo, error) {
 	ctx, cancel := context.WithTimeout(ctx, coordinatorPatience)
 	defer cancel()
-	answer, err := cluster.AtCoordinator(ctx, a.client.transactionCoordinator(transactionalID),
+	answer, err := lookAt(ctx, a.client.cluster, transactionsTopic, a.client.transactionCoordinator(transactionalID),
+		errcode.New(errcode.TransactionalIDNotFound, "there is no transactional id %q", transactionalID),
 		func(ctx context.Context, conn *cluster.Conn) (*sluicev1.DescribeTransactionResponse, error) {
 			return conn.Transactions.DescribeTransaction(ctx, &sluicev1.DescribeTransactionRequest{TransactionalId: transactionalID})
 		})

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/sluicemq/sluice/client/internal/cluster"
+	"github.com/sluicemq/sluice/errcode"
 	sluicev1 "github.com/sluicemq/sluice/proto/sluice/v1"
 )
 
@@ -64,9 +65,10 @@ func (a *Admin) DescribeGroup(ctx context.Context, name string) (GroupDescriptio
 	asking, cancel := context.WithTimeout(ctx, coordinatorPatience)
 	defer cancel()
 	coordinator := a.client.groupCoordinator(name)
-	answer, err := cluster.AtCoordinator(asking, coordinator, func(ctx context.Context, conn *cluster.Conn) (*sluicev1.DescribeGroupResponse, error) {
-		return conn.Group.DescribeGroup(ctx, &sluicev1.DescribeGroupRequest{Group: name})
-	})
+	answer, err := lookAt(asking, a.client.cluster, offsetsTopic, coordinator, errcode.New(errcode.GroupIDNotFound, "there is no group %.100q", name),
+		func(ctx context.Context, conn *cluster.Conn) (*sluicev1.DescribeGroupResponse, error) {
+			return conn.Group.DescribeGroup(ctx, &sluicev1.DescribeGroupRequest{Group: name})
+		})
 	if err != nil {
 		return GroupDescription{}, err
 	}

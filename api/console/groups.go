@@ -7,8 +7,6 @@ import (
 
 	"github.com/sluicemq/sluice/auth"
 	"github.com/sluicemq/sluice/client"
-	"github.com/sluicemq/sluice/errcode"
-	"github.com/sluicemq/sluice/metadata"
 )
 
 func (c *Console) groups(ctx context.Context, q *query) (any, error) {
@@ -44,9 +42,6 @@ func (c *Console) group(ctx context.Context, q *query) (any, error) {
 	}
 	if err := c.broker.Guard().Check(auth.CallerOf(ctx), auth.Describe, auth.Group(name)); err != nil {
 		return nil, err
-	}
-	if _, err := c.view(ctx).TopicToRoute(metadata.OffsetsTopic); err != nil { // to look for a coordinator would create it
-		return nil, errcode.New(errcode.GroupIDNotFound, "there is no group %.249q", name)
 	}
 	sdk, giveBack, err := c.lend(ctx)
 	if err != nil {

@@ -13,7 +13,6 @@ import (
 	"github.com/sluicemq/sluice/client"
 	"github.com/sluicemq/sluice/errcode"
 	"github.com/sluicemq/sluice/internal/terminal"
-	"github.com/sluicemq/sluice/metadata"
 	"github.com/sluicemq/sluice/record"
 )
 
@@ -189,15 +188,12 @@ func (g *gatherer) transactions(ctx context.Context) []Gap {
 }
 
 func (g *gatherer) seesEveryTransaction(ctx context.Context) error {
-	_, err := g.admin.TopicSettings(ctx, metadata.TransactionsTopic)
-	if err == nil { // without that topic there are no transactions, and this question would create it
-		_, err = g.admin.DescribeTransaction(ctx, probeName)
-	}
+	_, err := g.admin.DescribeTransaction(ctx, probeName)
 	switch {
-	case errors.Is(err, errcode.UnknownTopicOrPartition), errors.Is(err, errcode.TransactionalIDNotFound):
+	case errors.Is(err, errcode.TransactionalIDNotFound):
 		return nil
-	case errors.Is(err, errcode.TopicAuthorizationFailed), errors.Is(err, errcode.TransactionalIDAuthorizationFailed):
-		return errors.New("that takes Describe on every transactional id, and on " + metadata.TransactionsTopic)
+	case errors.Is(err, errcode.TransactionalIDAuthorizationFailed):
+		return errors.New("that takes Describe on every transactional id")
 	}
 	return err
 }
