@@ -146,7 +146,14 @@ linters:
           list-mode: lax
           files: ["**/cmd/**", "!$test"]
           deny: *module
-          allow: [github.com/sluicemq/sluice/internal/cli]
+          allow: [github.com/sluicemq/sluice/internal/cli$]
+        commands-share-only-their-parts:
+          list-mode: lax
+          files: ["**/internal/cli/*/*.go", "!$test"]
+          deny:
+            - {pkg: github.com/sluicemq/sluice/internal/cli, desc: "what commands share belongs in command, connect or reassign"}
+          allow: [github.com/sluicemq/sluice/internal/cli/command, github.com/sluicemq/sluice/internal/cli/connect,
+                  github.com/sluicemq/sluice/internal/cli/reassign]
         rules-do-no-io:
           list-mode: lax
           files: ["**/isr/**", "**/quota/**", "**/balance/**", "**/metadata/**", "**/coordinator/**", "!$test"]

@@ -5,6 +5,7 @@ import (
 
 	"github.com/sluicemq/sluice/client"
 	"github.com/sluicemq/sluice/errcode"
+	"github.com/sluicemq/sluice/internal/cli/connect"
 )
 
 // advice has what to do, in terms of this program, about causes whose own messages cannot know that.
@@ -12,7 +13,7 @@ var advice = []struct {
 	cause error
 	text  string
 }{
-	{client.ErrUnreachable, `"sluice dev" starts a local cluster, and --brokers, --profile or ` + brokersVariable + " names another."},
+	{client.ErrUnreachable, `"sluice dev" starts a local cluster, and --brokers, --profile or ` + connect.BrokersVariable + " names another."},
 	{errcode.TLSHandshakeFailed, "--tls turns TLS on, --tls-ca names the authority to trust, and --tls-cert gives a client certificate. A profile's apply only to its own brokers."},
 	{errcode.SASLAuthenticationFailed, `Check --user and --password-file, or the profile ("sluice profile show"), which applies only to its own brokers.`},
 	{errcode.UnknownTopicOrPartition, `"sluice topic list" shows the topics and their partition counts, and "sluice topic create NAME" makes a topic.`},

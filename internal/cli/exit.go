@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"os/signal"
 	"slices"
@@ -14,6 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/sluicemq/sluice/internal/cli/command"
 	"github.com/sluicemq/sluice/internal/terminal"
 )
 
@@ -23,19 +23,6 @@ const (
 	exitFailed = 1
 	exitUsage  = 2
 )
-
-// A usageError says that the command line is wrong, whatever the state of the cluster.
-type usageError struct{ error }
-
-func (e usageError) Unwrap() error { return e.error }
-
-// A statusError ends the program with a status of a command's own, once that has said all there is to say.
-type statusError int
-
-func (v statusError) Error() string { return fmt.Sprint("exit status ", int(v)) }
-
-// usagef returns an error that ends the program with [exitUsage].
-func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
 
 // runProgram runs root with the process's arguments and returns the exit status. The first SIGINT or SIGTERM
 // ends the command's context, and a second one ends the process.
@@ -58,7 +45,7 @@ func execute(ctx context.Context, root *cobra.Command, args []string) int {
 	began := false
 	walk(root, func(cmd *cobra.Command) {
 		if !cmd.Runnable() {
-			cmd.Args, cmd.RunE = cobra.ArbitraryArgs, needSubcommand
+			cmd.Args, cmd.RunE = cobra.ArbitraryArgs, command.NeedSubcommand
 		}
 		if run := cmd.RunE; run != nil {
 			cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -69,18 +56,18 @@ func execute(ctx context.Context, root *cobra.Command, args []string) int {
 	})
 
 	cmd, err := root.ExecuteContextC(ctx)
-	if status, given := errors.AsType[statusError](err); given {
+	if status, given := errors.AsType[command.StatusError](err); given {
 		return int(status)
 	}
 	stderr := root.ErrOrStderr()
 	switch {
-	case err == nil, readerLeft(err):
+	case err == nil, command.ReaderLeft(err):
 		return exitDone
-	case !began, errors.As(err, new(usageError)):
+	case !began, command.IsUsage(err):
 		printError(stderr, fmt.Errorf("%w\nRun \"%s --help\" for usage", err, cmd.CommandPath()))
 		return exitUsage
 	case ctx.Err() != nil && errors.Is(err, context.Canceled) && !strings.Contains(err.Error(), "\n"): // else it has more to say
-		notef(cmd, "Interrupted.")
+		command.Notef(cmd, "Interrupted.")
 		return exitFailed
 	default:
 		printError(stderr, err)
@@ -94,29 +81,6 @@ func walk(cmd *cobra.Command, visit func(*cobra.Command)) {
 	for _, child := range cmd.Commands() {
 		walk(child, visit)
 	}
-}
-
-// needSubcommand runs a command that only holds others. Cobra would answer a mistyped one with help and status 0.
-func needSubcommand(cmd *cobra.Command, args []string) error {
-	if len(args) == 0 {
-		return cmd.Help()
-	}
-	const mostEdits = 2
-	cmd.SuggestionsMinimumDistance = mostEdits
-	var below []string
-	for _, child := range cmd.Commands() {
-		if slices.ContainsFunc(child.Commands(), func(c *cobra.Command) bool { return c.Name() == args[0] }) {
-			below = append(below, child.Name()+" "+args[0])
-		}
-	}
-	nearest := cmd.SuggestionsFor(args[0])
-	if len(below) == 1 {
-		nearest = below
-	}
-	if len(nearest) > 0 {
-		return usagef("%s has no command %q; did you mean %q?", cmd.CommandPath(), args[0], nearest[0])
-	}
-	return usagef("%s has no command %q", cmd.CommandPath(), args[0])
 }
 
 // newHelpCommand differs from cobra's in that it refuses a command that does not exist.
@@ -134,18 +98,12 @@ func newHelpCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, args []string) error {
 			found, rest, err := cmd.Root().Find(args)
 			if err != nil {
-				return usageError{err}
+				return command.AsUsage(err)
 			}
 			found.InitDefaultHelpFlag()
-			return needSubcommand(found, rest)
+			return command.NeedSubcommand(found, rest)
 		},
 	}
-}
-
-// readerLeft reports whether err only says that the program reading standard output has ended, as head does.
-func readerLeft(err error) bool {
-	var path *fs.PathError
-	return errors.As(err, &path) && path.Path == os.Stdout.Name() && errors.Is(path, syscall.EPIPE)
 }
 
 func printError(w io.Writer, err error) {
@@ -157,17 +115,4 @@ func printError(w io.Writer, err error) {
 		lines = slices.Insert(lines, 1, text)
 	}
 	_, _ = fmt.Fprintln(w, "Error:", strings.Join(lines, "\n"))
-}
-
-// takes checks that a command has exactly the named arguments.
-func takes(names ...string) cobra.PositionalArgs {
-	return func(_ *cobra.Command, args []string) error {
-		switch {
-		case len(args) < len(names):
-			return usagef("%s is missing", names[len(args)])
-		case len(args) > len(names):
-			return usagef("unexpected argument %q", args[len(names)])
-		}
-		return nil
-	}
 }

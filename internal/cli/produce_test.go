@@ -1,16 +1,10 @@
 package cli
 
 import (
-	"maps"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
-
-	"github.com/spf13/cobra"
-
-	"github.com/sluicemq/sluice/client"
-	"github.com/sluicemq/sluice/errcode"
 )
 
 func writeInput(t *testing.T, name, content string) string {
@@ -61,31 +55,5 @@ func TestAMissingFileIsFoundBeforeAnyIsRead(t *testing.T) {
 	got := invoke(t, "", "produce", "t", "--dry-run", writeInput(t, "a", "one\n"), filepath.Join(t.TempDir(), "typo"))
 	if got.status != exitFailed || got.stdout != "" || !strings.Contains(got.stderr, "typo") {
 		t.Errorf("got %+v", got)
-	}
-}
-
-func TestProducerSettingsOverrideEachOtherInOrder(t *testing.T) {
-	cmd := new(cobra.Command)
-	flags, cluster := addProducerFlags(cmd), addTargetFlags(cmd, "")
-	file := writeInput(t, "p.properties", "acks=0\nretries=1\nbatch.size=1\nmax.block.ms=7\n")
-	if err := cmd.ParseFlags([]string{"--config", file, "--set", "retries=2", "--set", "acks=all", "--acks", "1", "--linger", "0s"}); err != nil {
-		t.Fatal(err)
-	}
-	got, err := flags.gather(cmd, cluster.timeout)
-	want := client.Settings{"acks": "1", "retries": "2", "batch.size": "1", "linger.ms": "0", "max.block.ms": "7", "delivery.timeout.ms": "30000"}
-	if err != nil || !maps.Equal(got, want) {
-		t.Errorf("got %v, %v; want %v", got, err, want)
-	}
-}
-
-func TestTallyKeepsUnknownApartFromRefused(t *testing.T) {
-	var results tally
-	refused := &client.ProduceError{Err: errcode.NotEnoughReplicas}
-	results.enter(origin{index: 0}, nil)
-	results.enter(origin{index: 2}, &client.ProduceError{Err: errcode.RequestTimedOut, MaybeWritten: true})
-	results.enter(origin{index: 1}, refused)
-	results.enter(origin{index: 3}, refused)
-	if results.written.Load() != 1 || results.notWritten.Load() != 2 || results.unknown.Load() != 1 || results.first.origin.index != 1 {
-		t.Errorf("got %d written, %d not, %d unknown, first %+v", results.written.Load(), results.notWritten.Load(), results.unknown.Load(), results.first)
 	}
 }

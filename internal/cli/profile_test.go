@@ -1,21 +1,18 @@
 package cli
 
 import (
-	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 
-	"github.com/spf13/cobra"
-
-	"github.com/sluicemq/sluice/client"
+	"github.com/sluicemq/sluice/internal/cli/connect"
 	"github.com/sluicemq/sluice/internal/profile"
 )
 
 // TestMain keeps every test from the profiles of whoever runs it.
 func TestMain(m *testing.M) {
-	for _, variable := range []string{profileVariable, passwordVariable, brokersVariable} {
+	for _, variable := range []string{connect.ProfileVariable, connect.PasswordVariable, connect.BrokersVariable} {
 		_ = os.Unsetenv(variable)
 	}
 	_ = os.Setenv(profile.FileVariable, filepath.Join(os.DevNull, "profiles.json"))
@@ -26,40 +23,6 @@ func ownProfiles(t *testing.T) string {
 	path := filepath.Join(t.TempDir(), "sluice", "profiles.json")
 	t.Setenv(profile.FileVariable, path)
 	return path
-}
-
-func TestAProfilesPasswordGoesOnlyToItsOwnBrokers(t *testing.T) {
-	ownProfiles(t)
-	invoke(t, "pa\n", "profile", "add", "a", "--brokers", "a:1,a:2", "--user", "ann", "--use")
-	invoke(t, "pb\n", "profile", "add", "b", "--brokers", "b:1", "--user", "bob")
-	for _, c := range []struct{ flags, profile, brokers, setting, want string }{
-		{want: "[a:1 a:2] ann pa"},
-		{profile: "b", want: "[b:1] bob pb"},
-		{flags: "--profile a", profile: "b", brokers: "x:1", want: "[a:1 a:2] ann pa"},
-		{flags: "--brokers a:2", want: "[a:2] ann pa"},
-		{flags: "--user eve", want: "[a:1 a:2] eve "},
-		{flags: "--brokers a:1,x:1", want: "[a:1 x:1]  "},
-		{flags: "--brokers x:1 --user ann", want: "[x:1] ann "},
-		{flags: "--brokers x:1", profile: "b", setting: "y:1", want: "[x:1]  "},
-		{brokers: "x:1", want: "[x:1]  "},
-		{brokers: "a:1", setting: "x:1", want: "[x:1]  "},
-		{flags: "--profile a --brokers x:1", want: "--brokers names brokers that are not"},
-		{flags: "--profile a", setting: "x:1", want: "bootstrap.servers names brokers that are not"},
-		{profile: "b", brokers: "x:1", want: "SLUICE_BROKERS names brokers that are not"},
-		{profile: "c", want: `there is no profile "c", only a, b`},
-	} {
-		t.Setenv(profileVariable, c.profile)
-		t.Setenv(brokersVariable, c.brokers)
-		cmd := &cobra.Command{}
-		cluster := addTargetFlags(cmd, anAnswer)
-		if err := cmd.ParseFlags(strings.Fields(c.flags)); err != nil {
-			t.Fatal(err)
-		}
-		p, err := cluster.resolve([]client.Option{client.Settings{"bootstrap.servers": c.setting}})
-		if got := fmt.Sprintf("%s %s %s", p.Brokers, p.User, p.Password); got != c.want && (err == nil || !strings.HasPrefix(err.Error(), c.want)) {
-			t.Errorf("%+v gave %q, %v", c, got, err)
-		}
-	}
 }
 
 func TestProfilesArePrivateAndShowNoPassword(t *testing.T) {

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/sluicemq/sluice/internal/cli/connect"
 	"github.com/sluicemq/sluice/internal/golden"
 )
 
@@ -27,7 +28,7 @@ func TestCommandReference(t *testing.T) {
 		page.WriteString("```\n")
 		heading := "\n| Flag | Meaning |\n|---|---|\n"
 		describe := func(flag *pflag.Flag) {
-			if flag.Hidden || flag.Annotations[connectionFlag] != nil || flag.Name == "output" { // the page gives those once, at its top
+			if flag.Hidden || flag.Annotations[connect.FlagAnnotation] != nil || flag.Name == "output" { // the page gives those once, at its top
 				return
 			}
 			argument, usage := pflag.UnquoteUsage(flag)

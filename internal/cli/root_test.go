@@ -2,15 +2,11 @@ package cli
 
 import (
 	"encoding/json"
-	"io/fs"
-	"os"
 	"runtime"
 	"strings"
-	"syscall"
 	"testing"
-	"time"
 
-	"github.com/sluicemq/sluice/client"
+	"github.com/sluicemq/sluice/internal/cli/connect"
 )
 
 // A result is how a command line ended.
@@ -70,7 +66,7 @@ func TestWrongUsageIsRefusedBeforeAnyWork(t *testing.T) {
 }
 
 func TestBrokersComeFromTheFlagAndThenTheEnvironment(t *testing.T) {
-	t.Setenv(brokersVariable, "from-variable")
+	t.Setenv(connect.BrokersVariable, "from-variable")
 	if got := invoke(t, "", "topic", "list"); !strings.Contains(got.stderr, `SLUICE_BROKERS has "from-variable"`) {
 		t.Errorf("got %+v", got)
 	}
@@ -85,15 +81,6 @@ func TestErrorsCannotSteerTheTerminal(t *testing.T) {
 	}
 }
 
-func TestOnlyAClosedStandardOutputIsQuiet(t *testing.T) {
-	if !readerLeft(&fs.PathError{Op: "write", Path: os.Stdout.Name(), Err: syscall.EPIPE}) {
-		t.Error("a closed standard output counts as a failure")
-	}
-	if readerLeft(&fs.PathError{Op: "write", Path: "journal", Err: syscall.EPIPE}) || readerLeft(syscall.EPIPE) {
-		t.Error("another broken pipe counts as success")
-	}
-}
-
 func TestVersion(t *testing.T) {
 	var b build
 	if err := json.Unmarshal([]byte(invoke(t, "", "version", "-o", "json").stdout), &b); err != nil || b.Version == "" || b.Go != runtime.Version() {
@@ -101,25 +88,5 @@ func TestVersion(t *testing.T) {
 	}
 	if got := invoke(t, "", "--version"); got != invoke(t, "", "version") {
 		t.Errorf("--version differs from the command: %+v", got)
-	}
-}
-
-func TestPositions(t *testing.T) {
-	now := time.Date(2026, 3, 10, 12, 0, 0, 0, time.FixedZone("", 3600))
-	for text, want := range map[string]client.Position{
-		"earliest":             client.Earliest(),
-		"latest":               client.Latest(),
-		"0":                    client.AtOffset(0),
-		"1500":                 client.AtOffset(1500),
-		"15m":                  client.AtTime(now.Add(-15 * time.Minute)),
-		"-1h30m":               client.AtTime(now.Add(-90 * time.Minute)),
-		"2d":                   client.AtTime(now.Add(-48 * time.Hour)),
-		"2026-03-10T11:00:00Z": client.AtTime(now),
-		"2026-03-10 12:00":     client.AtTime(now),
-	} {
-		flag := positionFlag{now: func() time.Time { return now }}
-		if err := flag.Set(text); err != nil || flag.position != want {
-			t.Errorf("%q gave %v, %v; want %v", text, flag.position, err, want)
-		}
 	}
 }

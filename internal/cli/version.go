@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+
+	"github.com/sluicemq/sluice/internal/cli/command"
 )
 
 // version overrides what the Go tool recorded. A release sets it with
@@ -39,11 +41,11 @@ func thisBuild() build {
 func (b build) String() string { return fmt.Sprintf("%s (%s, %s)", b.Version, b.Go, b.Platform) }
 
 func newVersionCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "version", Short: "Print the version", Args: takes(), ValidArgsFunction: cobra.NoFileCompletions}
-	out := addOutputFlag(cmd)
+	cmd := &cobra.Command{Use: "version", Short: "Print the version", Args: command.Takes(), ValidArgsFunction: cobra.NoFileCompletions}
+	out := command.AddOutputFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		if *out == outputJSON {
-			return printJSON(cmd, thisBuild())
+		if *out == command.OutputJSON {
+			return command.PrintJSON(cmd, thisBuild())
 		}
 		_, err := fmt.Fprintln(cmd.OutOrStdout(), "sluice", thisBuild())
 		return err
