@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -208,25 +209,32 @@ func (c SettingsChange) action() string {
 	return "alter settings: " + strings.Join(steps, ", ")
 }
 
-// ConfigureTopic changes a topic's own settings.
-func (b *Broker) ConfigureTopic(ctx context.Context, topic id.Topic, change SettingsChange) (err error) {
+// ConfigureTopic changes a topic's own settings, and tells what that does, or with ValidateOnly would do.
+func (b *Broker) ConfigureTopic(ctx context.Context, topic id.Topic, change SettingsChange) (_ metadata.TopicEffects, err error) {
 	t, err := b.viewOf(ctx).TopicByID(auth.AlterConfigs, topic)
 	if err != nil {
-		return err
+		return metadata.TopicEffects{}, err
 	}
 	defer b.audit(ctx, change.action(), auth.Topic(t.Name), change.ValidateOnly, &err)
 	if err := refuseInternalSettings(t.Name, change); err != nil {
-		return err
+		return metadata.TopicEffects{}, err
 	}
 	edits, err := editMessages(change.Edits)
 	if err != nil {
-		return err
+		return metadata.TopicEffects{}, err
 	}
 	configure := &clusterv1.ConfigureTopic{TopicId: topic.Bytes(), Replace: change.Replace, Edits: edits}
-	_, err = b.change(ctx, &clusterv1.ChangeRequest{
+	resp, err := b.change(ctx, &clusterv1.ChangeRequest{
 		ValidateOnly: change.ValidateOnly, Change: &clusterv1.ChangeRequest_ConfigureTopic{ConfigureTopic: configure},
 	})
-	return err
+	if err == nil && change.ValidateOnly { // one that missed a new default or a smaller ISR would promise too much
+		err = b.awaitAnswered(ctx, resp)
+	}
+	if err != nil {
+		return metadata.TopicEffects{}, err
+	}
+	image := b.image()
+	return image.TopicEffectsOf(cmp.Or(image.TopicByID(topic), t), resp.GetSettingsBefore(), resp.GetSettingsAfter()), nil
 }
 
 // change has the controller make a change, and waits until this broker's image has it. The controller trusts

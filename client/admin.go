@@ -92,13 +92,48 @@ type TopicChange struct {
 	ValidateOnly bool
 }
 
-// AlterTopic makes all of a change, or none of it.
+// AlterTopic makes all of a change, or none of it. It does not ask whether records may go: see [Admin.PreviewAlterTopic].
 func (a *Admin) AlterTopic(ctx context.Context, name string, c TopicChange) error {
+	_, err := a.alterTopic(ctx, name, c)
+	return err
+}
+
+// TopicEffects is what a [TopicChange] would do.
+type TopicEffects struct {
+	// Changes has the settings whose value or source would change, in order of name.
+	Changes []ChangedTopicSetting
+	// KeepsLess is set if the topic would delete or compact records that it keeps now.
+	KeepsLess bool
+	// UnderMinISR is set if a partition's in-sync replicas are enough for acks=all, and no longer would be.
+	UnderMinISR bool
+}
+
+// ChangedTopicSetting is one of a topic's settings after a change.
+type ChangedTopicSetting struct {
+	TopicSetting
+	// Previous is the value in force before.
+	Previous string
+}
+
+// PreviewAlterTopic checks a change and tells its effects, and does not make it.
+func (a *Admin) PreviewAlterTopic(ctx context.Context, name string, c TopicChange) (TopicEffects, error) {
+	c.ValidateOnly = true
+	answer, err := a.alterTopic(ctx, name, c)
+	if err != nil {
+		return TopicEffects{}, err
+	}
+	effects := TopicEffects{KeepsLess: answer.GetKeepsLess(), UnderMinISR: answer.GetUnderMinIsr()}
+	for _, c := range answer.GetChanges() {
+		effects.Changes = append(effects.Changes, ChangedTopicSetting{topicSettingOf(c.GetSetting()), c.GetPreviousValue()})
+	}
+	return effects, nil
+}
+
+func (a *Admin) alterTopic(ctx context.Context, name string, c TopicChange) (*sluicev1.AlterTopicResponse, error) {
 	request := &sluicev1.AlterTopicRequest{Topic: name, Edits: settingEdits(c.Set, c.Reset), DryRun: c.ValidateOnly}
-	_, err := change(ctx, a, name, func(ctx context.Context, conn *cluster.Conn) (*sluicev1.AlterTopicResponse, error) {
+	return change(ctx, a, name, func(ctx context.Context, conn *cluster.Conn) (*sluicev1.AlterTopicResponse, error) {
 		return conn.Admin.AlterTopic(ctx, request)
 	})
-	return err
 }
 
 func settingEdits(set map[string]string, reset []string) (edits []*sluicev1.SettingEdit) {
@@ -114,12 +149,21 @@ func settingEdits(set map[string]string, reset []string) (edits []*sluicev1.Sett
 // AddPartitions grows a topic to total partitions, or slots if it has lanes. Keys then map to other
 // partitions than before.
 func (a *Admin) AddPartitions(ctx context.Context, name string, total int) error {
+	return a.addPartitions(ctx, name, total, false)
+}
+
+// CheckAddPartitions returns the error that [Admin.AddPartitions] would, and adds none.
+func (a *Admin) CheckAddPartitions(ctx context.Context, name string, total int) error {
+	return a.addPartitions(ctx, name, total, true)
+}
+
+func (a *Admin) addPartitions(ctx context.Context, name string, total int, dryRun bool) error {
 	n, err := count(total, errcode.InvalidPartitions, "partitions")
 	if err != nil {
 		return err
 	}
 	_, err = change(ctx, a, name, func(ctx context.Context, conn *cluster.Conn) (*sluicev1.AddPartitionsResponse, error) {
-		return conn.Admin.AddPartitions(ctx, &sluicev1.AddPartitionsRequest{Topic: name, Total: n})
+		return conn.Admin.AddPartitions(ctx, &sluicev1.AddPartitionsRequest{Topic: name, Total: n, DryRun: dryRun})
 	})
 	return err
 }

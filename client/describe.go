@@ -118,9 +118,13 @@ func (a *Admin) TopicSettings(ctx context.Context, name string) ([]TopicSetting,
 
 func topicSettingsOf(answer *sluicev1.DescribeTopicResponse) (settings []TopicSetting) {
 	for _, s := range answer.GetSettings() {
-		settings = append(settings, TopicSetting{s.GetName(), s.GetValue(), settingSources[s.GetSource()], s.GetDoc()})
+		settings = append(settings, topicSettingOf(s))
 	}
 	return settings
+}
+
+func topicSettingOf(s *sluicev1.Setting) TopicSetting {
+	return TopicSetting{s.GetName(), s.GetValue(), settingSources[s.GetSource()], s.GetDoc()}
 }
 
 // measureOldest fills in the ages, which are the lag of a group that has read nothing.

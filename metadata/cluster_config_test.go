@@ -65,6 +65,42 @@ func TestEffectsOfClusterSettings(t *testing.T) {
 	}
 }
 
+func TestEffectsOfTopicSettings(t *testing.T) {
+	c := metadatatest.New(1, 2, 3)
+	c.SetISR(partition(c.CreateTopic("orders", 2, 3), 1), 1, 2)
+	settings := func(text string) map[string]string {
+		own := map[string]string{}
+		for setting := range strings.FieldsSeq(text) {
+			name, value, _ := strings.Cut(setting, "=")
+			own[name] = value
+		}
+		return own
+	}
+	for _, test := range []struct {
+		before, after, changes string
+		keepsLess, underMinISR bool
+	}{
+		{"retention.ms=5", "retention.ms=5", "", false, false},
+		{"", "retention.ms=5", "retention.ms 604800000>5;", true, false},
+		{"", "retention.ms=604800000", "retention.ms 604800000>604800000;", false, false},
+		{"retention.ms=5", "", "retention.ms 5>604800000;", false, false},
+		{"retention.ms=-1", "", "retention.ms -1>604800000;", true, false},
+		{"", "cleanup.policy=compact", "cleanup.policy delete>compact;", true, false},
+		{"cleanup.policy=compact", "", "cleanup.policy compact>delete;", true, false},
+		{"cleanup.policy=compact", "cleanup.policy=compact retention.ms=5", "retention.ms 604800000>5;", false, false},
+		{"", "min.insync.replicas=3", "min.insync.replicas 2>3;", false, true},
+		{"min.insync.replicas=1", "", "min.insync.replicas 1>2;", false, false},
+	} {
+		e, changes := c.Image().TopicEffectsOf(c.Image().Topic("orders"), settings(test.before), settings(test.after)), ""
+		for _, c := range e.Changes {
+			changes += fmt.Sprintf("%s %s>%s;", c.Is.Name, c.Was.Value, c.Is.Value)
+		}
+		if changes != test.changes || e.KeepsLess != test.keepsLess || e.UnderMinISR != test.underMinISR {
+			t.Errorf("%+v: got %q, %t and %t", test, changes, e.KeepsLess, e.UnderMinISR)
+		}
+	}
+}
+
 func TestAWrongNameForAClusterSettingGetsAdvice(t *testing.T) {
 	for name, want := range map[string]string{
 		"retention.ms": `use "log.retention.ms"`, "log.retention.hours": `use "log.retention.ms"`,

@@ -42,10 +42,47 @@ func (im *Image) EffectsOf(before, after, given map[string]string) Effects {
 		})})
 	}
 	effects.KeepingLess = topicsWhere(was.Image, is.Image, func(a, b *Topic) bool { return b.Config.keepsLess(a.Config) })
-	effects.UnderMinISR = topicsWhere(was.Image, is.Image, func(a, b *Topic) bool {
-		return slices.ContainsFunc(a.Partitions, func(p *Partition) bool { return minISROf(a, p) <= len(p.ISR) && len(p.ISR) < minISROf(b, p) })
-	})
+	effects.UnderMinISR = topicsWhere(was.Image, is.Image, fallsUnderMinISR)
 	return effects
+}
+
+// TopicEffects is what a change of one topic's own settings does.
+type TopicEffects struct {
+	// Changes has the settings whose value or source differs, in order of name.
+	Changes []TopicSettingChange
+	// KeepsLess and UnderMinISR are set if [Effects] would name the topic under KeepingLess and UnderMinISR.
+	KeepsLess, UnderMinISR bool
+}
+
+// TopicSettingChange is the change of one of a topic's settings.
+type TopicSettingChange struct{ Was, Is SettingValue }
+
+// TopicEffectsOf compares a topic under two sets of its own settings.
+func (im *Image) TopicEffectsOf(t *Topic, before, after map[string]string) TopicEffects {
+	was, is := im.supposing(t, before), im.supposing(t, after)
+	effects := TopicEffects{KeepsLess: is.Config.keepsLess(was.Config), UnderMinISR: fallsUnderMinISR(was, is)}
+	earlier := im.DescribeSettings(was)
+	for i, now := range im.DescribeSettings(is) {
+		if now.Value != earlier[i].Value || now.Source != earlier[i].Source {
+			effects.Changes = append(effects.Changes, TopicSettingChange{Was: earlier[i], Is: now})
+		}
+	}
+	return effects
+}
+
+// supposing returns a copy of a topic with other settings, and with the minimum ISRs that follow from them.
+func (im *Image) supposing(t *Topic, settings map[string]string) *Topic {
+	other := &Topic{ID: t.ID, Name: t.Name, Settings: settings, Config: im.defaults.resolve(settings)}
+	for _, p := range t.Partitions {
+		copied := *p
+		copied.MinISR = minISROf(other, p)
+		other.Partitions = append(other.Partitions, &copied)
+	}
+	return other
+}
+
+func fallsUnderMinISR(was, is *Topic) bool {
+	return slices.ContainsFunc(was.Partitions, func(p *Partition) bool { return minISROf(was, p) <= len(p.ISR) && len(p.ISR) < minISROf(is, p) })
 }
 
 func minISROf(t *Topic, p *Partition) int { return t.Config.MinISR(len(p.Origin())) }

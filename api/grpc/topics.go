@@ -114,10 +114,15 @@ func (s *adminService) AlterTopic(ctx context.Context, request *sluicev1.AlterTo
 		return nil, err
 	}
 	change := broker.SettingsChange{Replace: request.GetReplace(), ValidateOnly: request.GetDryRun(), Edits: edits}
-	if err := s.broker.ConfigureTopic(ctx, topic.ID, change); err != nil {
+	effects, err := s.broker.ConfigureTopic(ctx, topic.ID, change)
+	if err != nil {
 		return nil, err
 	}
-	return &sluicev1.AlterTopicResponse{Version: s.version()}, nil
+	response := &sluicev1.AlterTopicResponse{Version: s.version(), KeepsLess: effects.KeepsLess, UnderMinIsr: effects.UnderMinISR}
+	for _, c := range effects.Changes {
+		response.Changes = append(response.Changes, &sluicev1.ChangedTopicSetting{Setting: settingMessage(c.Is), PreviousValue: c.Was.Value})
+	}
+	return response, nil
 }
 
 func (s *adminService) AddPartitions(ctx context.Context, request *sluicev1.AddPartitionsRequest) (*sluicev1.AddPartitionsResponse, error) {

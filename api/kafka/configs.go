@@ -206,7 +206,8 @@ func (c *conn) configure(ctx context.Context, r resource, edits []edit, change b
 	if err != nil {
 		return nil, err
 	}
-	return t, byName(c.broker.ConfigureTopic(ctx, t.ID, change))
+	_, err = c.broker.ConfigureTopic(ctx, t.ID, change)
+	return t, byName(err)
 }
 
 func editOf(e edit) (broker.SettingEdit, error) {

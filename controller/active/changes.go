@@ -52,7 +52,7 @@ func (m *Machine) change(draft *decide.Draft, e Requested) *clusterv1.ChangeResp
 	case *clusterv1.ChangeRequest_GrowTopic:
 		err = draft.GrowTopic(change.GrowTopic)
 	case *clusterv1.ChangeRequest_ConfigureTopic:
-		err = draft.ConfigureTopic(change.ConfigureTopic)
+		err = configureTopic(draft, change.ConfigureTopic, response)
 	case *clusterv1.ChangeRequest_Decommission:
 		err = draft.Decommission(id.Node(change.Decommission.GetNode()), change.Decommission.GetOnlyIfEmpty())
 	case *clusterv1.ChangeRequest_Recommission:
@@ -102,4 +102,24 @@ func failure(request Request, err error) Reply {
 func (m *Machine) reply(reply Reply) {
 	reply.Response.ImageVersion = uint64(m.image.Version())
 	m.actions.Replies = append(m.actions.Replies, reply)
+}
+
+func configureCluster(draft *decide.Draft, request *clusterv1.ConfigureCluster, response *clusterv1.ChangeResponse) error {
+	response.SettingsBefore = draft.Image().Settings()
+	err := draft.ConfigureCluster(request)
+	response.SettingsAfter = draft.Image().Settings()
+	return err
+}
+
+func configureTopic(draft *decide.Draft, request *clusterv1.ConfigureTopic, response *clusterv1.ChangeResponse) error {
+	topic := id.FromBytes[id.Topic](request.GetTopicId())
+	var before map[string]string
+	if t := draft.Image().TopicByID(topic); t != nil {
+		before = t.Settings
+	}
+	if err := draft.ConfigureTopic(request); err != nil {
+		return err
+	}
+	response.SettingsBefore, response.SettingsAfter = before, draft.Image().TopicByID(topic).Settings
+	return nil
 }

@@ -26,13 +26,6 @@ func (m *Machine) gatedChange(draft *decide.Draft, e Requested) *clusterv1.Chang
 	return m.change(draft, e)
 }
 
-func configureCluster(draft *decide.Draft, request *clusterv1.ConfigureCluster, response *clusterv1.ChangeResponse) error {
-	response.SettingsBefore = draft.Image().Settings()
-	err := draft.ConfigureCluster(request)
-	response.SettingsAfter = draft.Image().Settings()
-	return err
-}
-
 func raiseLevel(draft *decide.Draft, e Requested, response *clusterv1.ChangeResponse) error {
 	response.LevelBefore = uint32(draft.Image().Level())
 	err := draft.RaiseLevel(metadata.Level(e.Change.GetRaiseLevel().GetLevel()), e.Controllers)

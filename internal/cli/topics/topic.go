@@ -12,7 +12,6 @@ import (
 	"github.com/sluicemq/sluice/errcode"
 	"github.com/sluicemq/sluice/internal/cli/command"
 	"github.com/sluicemq/sluice/internal/cli/connect"
-	"github.com/sluicemq/sluice/internal/cli/reassign"
 	"github.com/sluicemq/sluice/internal/terminal"
 	"github.com/sluicemq/sluice/priority"
 )
@@ -154,91 +153,6 @@ func printTopics(cmd *cobra.Command, out command.Output, topics []client.Topic) 
 	default:
 		return table.Print(cmd.OutOrStdout())
 	}
-}
-
-func newTopicAlterCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "alter NAME",
-		Short: "Change a topic's settings or replica count, or add partitions",
-		Long: `Change a topic's settings or replica count, or add partitions.
-
-Partitions cannot be removed. After some are added, a key may map to another
-partition than before, so its new records are not ordered after its old ones.
-
---replicas goes alone. It adds or drops replicas while the topic is in use, and
-waits until that is done. It cannot be below the topic's own
-min.insync.replicas; one that the topic inherits follows the replica count.
---dry-run, --detach, --throttle and --stall-timeout are for --replicas.`,
-		Example: `  sluice topic alter orders --set retention.ms=86400000 --reset max.message.bytes
-  sluice topic alter orders --partitions 12
-  sluice topic alter orders --replicas 3 --throttle 50MiB`,
-		Args: command.Takes("NAME"),
-	}
-	var (
-		change     client.TopicChange
-		settings   command.Pairs
-		partitions int
-		replicas   int
-	)
-	flags := cmd.Flags()
-	flags.Var(&settings, "set", "give the topic its own value of a setting; may be repeated")
-	flags.StringSliceVar(&change.Reset, "reset", nil, "return the settings with these `keys` to their defaults")
-	flags.Var(command.AtLeast(1, &partitions), "partitions", "grow to this many partitions, or slots if the topic has lanes")
-	flags.Var(command.AtLeast(1, &replicas), "replicas", "give each partition this many copies")
-	moves := reassign.AddFlags(cmd)
-	cluster, out := moves.Cluster, moves.Out
-	cmd.ValidArgsFunction = cluster.CompleteTopic(cobra.ShellCompDirectiveNoFileComp)
-
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if replicas > 0 {
-			return setReplicaCount(cmd, moves, args[0], replicas)
-		}
-		if change.Set = settings.Settings(); len(change.Set)+len(change.Reset)+partitions == 0 {
-			return command.Usagef("nothing to change; give --set, --reset, --partitions or --replicas")
-		}
-		for _, flag := range []string{"dry-run", "detach", "throttle", "stall-timeout"} {
-			if flags.Changed(flag) {
-				return command.Usagef("--%s goes only with --replicas", flag)
-			}
-		}
-		return cluster.Administer(cmd, func(ctx context.Context, admin *client.Admin) error {
-			if err := alterTopic(ctx, admin, args[0], change, partitions); err != nil {
-				return err
-			}
-			if *out == command.OutputText {
-				command.Notef(cmd, "Altered topic %s.", args[0])
-				return nil
-			}
-			topic, err := admin.DescribeTopic(ctx, args[0])
-			if err != nil {
-				return fmt.Errorf("%w\nThe topic was altered, but could not be described afterwards", err)
-			}
-			return command.PrintJSON(cmd, describeAsJSON(topic))
-		})
-	}
-	return cmd
-}
-
-// alterTopic checks the settings before it adds partitions, so that a refusal of either leaves both as they were.
-func alterTopic(ctx context.Context, admin *client.Admin, name string, change client.TopicChange, partitions int) error {
-	configures := len(change.Set)+len(change.Reset) > 0
-	if partitions == 0 {
-		return admin.AlterTopic(ctx, name, change)
-	}
-	if configures {
-		trial := change
-		trial.ValidateOnly = true
-		if err := admin.AlterTopic(ctx, name, trial); err != nil {
-			return err
-		}
-	}
-	if err := admin.AddPartitions(ctx, name, partitions); err != nil || !configures {
-		return err
-	}
-	if err := admin.AlterTopic(ctx, name, change); err != nil {
-		return fmt.Errorf("the partitions were added, but the settings failed: %w", err)
-	}
-	return nil
 }
 
 func newTopicDeleteCommand() *cobra.Command {

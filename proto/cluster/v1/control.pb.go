@@ -2809,7 +2809,7 @@ type ChangeResponse struct {
 	LeaderEndOffset int64 `protobuf:"varint,6,opt,name=leader_end_offset,json=leaderEndOffset,proto3" json:"leader_end_offset,omitempty"`
 	// For Reassign: the errors of the targets that failed, by their index.
 	TargetErrors map[int32]*Error `protobuf:"bytes,12,rep,name=target_errors,json=targetErrors,proto3" json:"target_errors,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	// For ConfigureCluster, also with `validate_only`: the cluster-wide settings before and after.
+	// For ConfigureCluster and ConfigureTopic, also with `validate_only`: the cluster's or topic's own settings before and after.
 	SettingsBefore map[string]string `protobuf:"bytes,20,rep,name=settings_before,json=settingsBefore,proto3" json:"settings_before,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	SettingsAfter  map[string]string `protobuf:"bytes,21,rep,name=settings_after,json=settingsAfter,proto3" json:"settings_after,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// For RaiseLevel, also with `validate_only`: the metadata version before and after.

@@ -872,11 +872,17 @@ func (x *SettingEdit) GetValue() string {
 	return ""
 }
 
-// AlterTopicResponse confirms the edits.
+// AlterTopicResponse tells the effects of the edits, also in a dry run.
 type AlterTopicResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Metadata of this version or higher has the change.
-	Version       uint64 `protobuf:"varint,1,opt,name=version,proto3" json:"version,omitempty"`
+	Version uint64 `protobuf:"varint,1,opt,name=version,proto3" json:"version,omitempty"`
+	// The settings whose value or source has changed, in order of name.
+	Changes []*ChangedTopicSetting `protobuf:"bytes,2,rep,name=changes,proto3" json:"changes,omitempty"`
+	// The topic now deletes or compacts records that it kept before.
+	KeepsLess bool `protobuf:"varint,3,opt,name=keeps_less,json=keepsLess,proto3" json:"keeps_less,omitempty"`
+	// A partition's in-sync replicas were enough for `min.insync.replicas`, and no longer are.
+	UnderMinIsr   bool `protobuf:"varint,4,opt,name=under_min_isr,json=underMinIsr,proto3" json:"under_min_isr,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -918,6 +924,82 @@ func (x *AlterTopicResponse) GetVersion() uint64 {
 	return 0
 }
 
+func (x *AlterTopicResponse) GetChanges() []*ChangedTopicSetting {
+	if x != nil {
+		return x.Changes
+	}
+	return nil
+}
+
+func (x *AlterTopicResponse) GetKeepsLess() bool {
+	if x != nil {
+		return x.KeepsLess
+	}
+	return false
+}
+
+func (x *AlterTopicResponse) GetUnderMinIsr() bool {
+	if x != nil {
+		return x.UnderMinIsr
+	}
+	return false
+}
+
+// ChangedTopicSetting is the change of one of a topic's settings.
+type ChangedTopicSetting struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The setting as it is now.
+	Setting *Setting `protobuf:"bytes,1,opt,name=setting,proto3" json:"setting,omitempty"`
+	// The value that was in force before.
+	PreviousValue string `protobuf:"bytes,2,opt,name=previous_value,json=previousValue,proto3" json:"previous_value,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ChangedTopicSetting) Reset() {
+	*x = ChangedTopicSetting{}
+	mi := &file_sluice_v1_admin_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ChangedTopicSetting) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ChangedTopicSetting) ProtoMessage() {}
+
+func (x *ChangedTopicSetting) ProtoReflect() protoreflect.Message {
+	mi := &file_sluice_v1_admin_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ChangedTopicSetting.ProtoReflect.Descriptor instead.
+func (*ChangedTopicSetting) Descriptor() ([]byte, []int) {
+	return file_sluice_v1_admin_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *ChangedTopicSetting) GetSetting() *Setting {
+	if x != nil {
+		return x.Setting
+	}
+	return nil
+}
+
+func (x *ChangedTopicSetting) GetPreviousValue() string {
+	if x != nil {
+		return x.PreviousValue
+	}
+	return ""
+}
+
 // AddPartitionsRequest grows a topic.
 type AddPartitionsRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -935,7 +1017,7 @@ type AddPartitionsRequest struct {
 
 func (x *AddPartitionsRequest) Reset() {
 	*x = AddPartitionsRequest{}
-	mi := &file_sluice_v1_admin_proto_msgTypes[13]
+	mi := &file_sluice_v1_admin_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -947,7 +1029,7 @@ func (x *AddPartitionsRequest) String() string {
 func (*AddPartitionsRequest) ProtoMessage() {}
 
 func (x *AddPartitionsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_v1_admin_proto_msgTypes[13]
+	mi := &file_sluice_v1_admin_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -960,7 +1042,7 @@ func (x *AddPartitionsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddPartitionsRequest.ProtoReflect.Descriptor instead.
 func (*AddPartitionsRequest) Descriptor() ([]byte, []int) {
-	return file_sluice_v1_admin_proto_rawDescGZIP(), []int{13}
+	return file_sluice_v1_admin_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *AddPartitionsRequest) GetTopic() string {
@@ -1002,7 +1084,7 @@ type AddPartitionsResponse struct {
 
 func (x *AddPartitionsResponse) Reset() {
 	*x = AddPartitionsResponse{}
-	mi := &file_sluice_v1_admin_proto_msgTypes[14]
+	mi := &file_sluice_v1_admin_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1014,7 +1096,7 @@ func (x *AddPartitionsResponse) String() string {
 func (*AddPartitionsResponse) ProtoMessage() {}
 
 func (x *AddPartitionsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_v1_admin_proto_msgTypes[14]
+	mi := &file_sluice_v1_admin_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1027,7 +1109,7 @@ func (x *AddPartitionsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddPartitionsResponse.ProtoReflect.Descriptor instead.
 func (*AddPartitionsResponse) Descriptor() ([]byte, []int) {
-	return file_sluice_v1_admin_proto_rawDescGZIP(), []int{14}
+	return file_sluice_v1_admin_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *AddPartitionsResponse) GetVersion() uint64 {
@@ -1050,7 +1132,7 @@ type DeleteTopicRequest struct {
 
 func (x *DeleteTopicRequest) Reset() {
 	*x = DeleteTopicRequest{}
-	mi := &file_sluice_v1_admin_proto_msgTypes[15]
+	mi := &file_sluice_v1_admin_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1062,7 +1144,7 @@ func (x *DeleteTopicRequest) String() string {
 func (*DeleteTopicRequest) ProtoMessage() {}
 
 func (x *DeleteTopicRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_v1_admin_proto_msgTypes[15]
+	mi := &file_sluice_v1_admin_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1075,7 +1157,7 @@ func (x *DeleteTopicRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteTopicRequest.ProtoReflect.Descriptor instead.
 func (*DeleteTopicRequest) Descriptor() ([]byte, []int) {
-	return file_sluice_v1_admin_proto_rawDescGZIP(), []int{15}
+	return file_sluice_v1_admin_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *DeleteTopicRequest) GetTopic() string {
@@ -1103,7 +1185,7 @@ type DeleteTopicResponse struct {
 
 func (x *DeleteTopicResponse) Reset() {
 	*x = DeleteTopicResponse{}
-	mi := &file_sluice_v1_admin_proto_msgTypes[16]
+	mi := &file_sluice_v1_admin_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1115,7 +1197,7 @@ func (x *DeleteTopicResponse) String() string {
 func (*DeleteTopicResponse) ProtoMessage() {}
 
 func (x *DeleteTopicResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_v1_admin_proto_msgTypes[16]
+	mi := &file_sluice_v1_admin_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1128,7 +1210,7 @@ func (x *DeleteTopicResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteTopicResponse.ProtoReflect.Descriptor instead.
 func (*DeleteTopicResponse) Descriptor() ([]byte, []int) {
-	return file_sluice_v1_admin_proto_rawDescGZIP(), []int{16}
+	return file_sluice_v1_admin_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *DeleteTopicResponse) GetVersion() uint64 {
@@ -1153,7 +1235,7 @@ type DeleteRecordsRequest struct {
 
 func (x *DeleteRecordsRequest) Reset() {
 	*x = DeleteRecordsRequest{}
-	mi := &file_sluice_v1_admin_proto_msgTypes[17]
+	mi := &file_sluice_v1_admin_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1165,7 +1247,7 @@ func (x *DeleteRecordsRequest) String() string {
 func (*DeleteRecordsRequest) ProtoMessage() {}
 
 func (x *DeleteRecordsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_v1_admin_proto_msgTypes[17]
+	mi := &file_sluice_v1_admin_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1178,7 +1260,7 @@ func (x *DeleteRecordsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteRecordsRequest.ProtoReflect.Descriptor instead.
 func (*DeleteRecordsRequest) Descriptor() ([]byte, []int) {
-	return file_sluice_v1_admin_proto_rawDescGZIP(), []int{17}
+	return file_sluice_v1_admin_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *DeleteRecordsRequest) GetTopic() string {
@@ -1213,7 +1295,7 @@ type DeleteRecordsResponse struct {
 
 func (x *DeleteRecordsResponse) Reset() {
 	*x = DeleteRecordsResponse{}
-	mi := &file_sluice_v1_admin_proto_msgTypes[18]
+	mi := &file_sluice_v1_admin_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1225,7 +1307,7 @@ func (x *DeleteRecordsResponse) String() string {
 func (*DeleteRecordsResponse) ProtoMessage() {}
 
 func (x *DeleteRecordsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_v1_admin_proto_msgTypes[18]
+	mi := &file_sluice_v1_admin_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1238,7 +1320,7 @@ func (x *DeleteRecordsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteRecordsResponse.ProtoReflect.Descriptor instead.
 func (*DeleteRecordsResponse) Descriptor() ([]byte, []int) {
-	return file_sluice_v1_admin_proto_rawDescGZIP(), []int{18}
+	return file_sluice_v1_admin_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *DeleteRecordsResponse) GetStartOffset() int64 {
@@ -1266,7 +1348,7 @@ type ElectLeaderRequest struct {
 
 func (x *ElectLeaderRequest) Reset() {
 	*x = ElectLeaderRequest{}
-	mi := &file_sluice_v1_admin_proto_msgTypes[19]
+	mi := &file_sluice_v1_admin_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1278,7 +1360,7 @@ func (x *ElectLeaderRequest) String() string {
 func (*ElectLeaderRequest) ProtoMessage() {}
 
 func (x *ElectLeaderRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_v1_admin_proto_msgTypes[19]
+	mi := &file_sluice_v1_admin_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1291,7 +1373,7 @@ func (x *ElectLeaderRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ElectLeaderRequest.ProtoReflect.Descriptor instead.
 func (*ElectLeaderRequest) Descriptor() ([]byte, []int) {
-	return file_sluice_v1_admin_proto_rawDescGZIP(), []int{19}
+	return file_sluice_v1_admin_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ElectLeaderRequest) GetTopic() string {
@@ -1337,7 +1419,7 @@ type ElectLeaderResponse struct {
 
 func (x *ElectLeaderResponse) Reset() {
 	*x = ElectLeaderResponse{}
-	mi := &file_sluice_v1_admin_proto_msgTypes[20]
+	mi := &file_sluice_v1_admin_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1349,7 +1431,7 @@ func (x *ElectLeaderResponse) String() string {
 func (*ElectLeaderResponse) ProtoMessage() {}
 
 func (x *ElectLeaderResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_v1_admin_proto_msgTypes[20]
+	mi := &file_sluice_v1_admin_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1362,7 +1444,7 @@ func (x *ElectLeaderResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ElectLeaderResponse.ProtoReflect.Descriptor instead.
 func (*ElectLeaderResponse) Descriptor() ([]byte, []int) {
-	return file_sluice_v1_admin_proto_rawDescGZIP(), []int{20}
+	return file_sluice_v1_admin_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *ElectLeaderResponse) GetLeader() int32 {
@@ -1395,7 +1477,7 @@ type ClusterStatusRequest struct {
 
 func (x *ClusterStatusRequest) Reset() {
 	*x = ClusterStatusRequest{}
-	mi := &file_sluice_v1_admin_proto_msgTypes[21]
+	mi := &file_sluice_v1_admin_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1407,7 +1489,7 @@ func (x *ClusterStatusRequest) String() string {
 func (*ClusterStatusRequest) ProtoMessage() {}
 
 func (x *ClusterStatusRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_v1_admin_proto_msgTypes[21]
+	mi := &file_sluice_v1_admin_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1420,7 +1502,7 @@ func (x *ClusterStatusRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClusterStatusRequest.ProtoReflect.Descriptor instead.
 func (*ClusterStatusRequest) Descriptor() ([]byte, []int) {
-	return file_sluice_v1_admin_proto_rawDescGZIP(), []int{21}
+	return file_sluice_v1_admin_proto_rawDescGZIP(), []int{22}
 }
 
 // ClusterStatusResponse is one broker's view of the cluster.
@@ -1454,7 +1536,7 @@ type ClusterStatusResponse struct {
 
 func (x *ClusterStatusResponse) Reset() {
 	*x = ClusterStatusResponse{}
-	mi := &file_sluice_v1_admin_proto_msgTypes[22]
+	mi := &file_sluice_v1_admin_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1466,7 +1548,7 @@ func (x *ClusterStatusResponse) String() string {
 func (*ClusterStatusResponse) ProtoMessage() {}
 
 func (x *ClusterStatusResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_v1_admin_proto_msgTypes[22]
+	mi := &file_sluice_v1_admin_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1479,7 +1561,7 @@ func (x *ClusterStatusResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClusterStatusResponse.ProtoReflect.Descriptor instead.
 func (*ClusterStatusResponse) Descriptor() ([]byte, []int) {
-	return file_sluice_v1_admin_proto_rawDescGZIP(), []int{22}
+	return file_sluice_v1_admin_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ClusterStatusResponse) GetClusterId() string {
@@ -1578,7 +1660,7 @@ type BrokerStatus struct {
 
 func (x *BrokerStatus) Reset() {
 	*x = BrokerStatus{}
-	mi := &file_sluice_v1_admin_proto_msgTypes[23]
+	mi := &file_sluice_v1_admin_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1590,7 +1672,7 @@ func (x *BrokerStatus) String() string {
 func (*BrokerStatus) ProtoMessage() {}
 
 func (x *BrokerStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_v1_admin_proto_msgTypes[23]
+	mi := &file_sluice_v1_admin_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1603,7 +1685,7 @@ func (x *BrokerStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BrokerStatus.ProtoReflect.Descriptor instead.
 func (*BrokerStatus) Descriptor() ([]byte, []int) {
-	return file_sluice_v1_admin_proto_rawDescGZIP(), []int{23}
+	return file_sluice_v1_admin_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *BrokerStatus) GetBroker() *Broker {
@@ -1658,7 +1740,7 @@ type ControllerStatus struct {
 
 func (x *ControllerStatus) Reset() {
 	*x = ControllerStatus{}
-	mi := &file_sluice_v1_admin_proto_msgTypes[24]
+	mi := &file_sluice_v1_admin_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1670,7 +1752,7 @@ func (x *ControllerStatus) String() string {
 func (*ControllerStatus) ProtoMessage() {}
 
 func (x *ControllerStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_v1_admin_proto_msgTypes[24]
+	mi := &file_sluice_v1_admin_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1683,7 +1765,7 @@ func (x *ControllerStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ControllerStatus.ProtoReflect.Descriptor instead.
 func (*ControllerStatus) Descriptor() ([]byte, []int) {
-	return file_sluice_v1_admin_proto_rawDescGZIP(), []int{24}
+	return file_sluice_v1_admin_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *ControllerStatus) GetId() int32 {
@@ -1725,7 +1807,7 @@ type SafeToStopRequest struct {
 
 func (x *SafeToStopRequest) Reset() {
 	*x = SafeToStopRequest{}
-	mi := &file_sluice_v1_admin_proto_msgTypes[25]
+	mi := &file_sluice_v1_admin_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1737,7 +1819,7 @@ func (x *SafeToStopRequest) String() string {
 func (*SafeToStopRequest) ProtoMessage() {}
 
 func (x *SafeToStopRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_v1_admin_proto_msgTypes[25]
+	mi := &file_sluice_v1_admin_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1750,7 +1832,7 @@ func (x *SafeToStopRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SafeToStopRequest.ProtoReflect.Descriptor instead.
 func (*SafeToStopRequest) Descriptor() ([]byte, []int) {
-	return file_sluice_v1_admin_proto_rawDescGZIP(), []int{25}
+	return file_sluice_v1_admin_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *SafeToStopRequest) GetBroker() int32 {
@@ -1773,7 +1855,7 @@ type SafeToStopResponse struct {
 
 func (x *SafeToStopResponse) Reset() {
 	*x = SafeToStopResponse{}
-	mi := &file_sluice_v1_admin_proto_msgTypes[26]
+	mi := &file_sluice_v1_admin_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1785,7 +1867,7 @@ func (x *SafeToStopResponse) String() string {
 func (*SafeToStopResponse) ProtoMessage() {}
 
 func (x *SafeToStopResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_v1_admin_proto_msgTypes[26]
+	mi := &file_sluice_v1_admin_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1798,7 +1880,7 @@ func (x *SafeToStopResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SafeToStopResponse.ProtoReflect.Descriptor instead.
 func (*SafeToStopResponse) Descriptor() ([]byte, []int) {
-	return file_sluice_v1_admin_proto_rawDescGZIP(), []int{26}
+	return file_sluice_v1_admin_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *SafeToStopResponse) GetState() BrokerState {
@@ -1832,7 +1914,7 @@ type PartitionAtRisk struct {
 
 func (x *PartitionAtRisk) Reset() {
 	*x = PartitionAtRisk{}
-	mi := &file_sluice_v1_admin_proto_msgTypes[27]
+	mi := &file_sluice_v1_admin_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1844,7 +1926,7 @@ func (x *PartitionAtRisk) String() string {
 func (*PartitionAtRisk) ProtoMessage() {}
 
 func (x *PartitionAtRisk) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_v1_admin_proto_msgTypes[27]
+	mi := &file_sluice_v1_admin_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1857,7 +1939,7 @@ func (x *PartitionAtRisk) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PartitionAtRisk.ProtoReflect.Descriptor instead.
 func (*PartitionAtRisk) Descriptor() ([]byte, []int) {
-	return file_sluice_v1_admin_proto_rawDescGZIP(), []int{27}
+	return file_sluice_v1_admin_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *PartitionAtRisk) GetTopic() string {
@@ -1943,9 +2025,16 @@ const file_sluice_v1_admin_proto_rawDesc = "" +
 	"\vSettingEdit\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12$\n" +
 	"\x02op\x18\x02 \x01(\x0e2\x14.sluice.v1.SettingOpR\x02op\x12\x14\n" +
-	"\x05value\x18\x03 \x01(\tR\x05value\".\n" +
+	"\x05value\x18\x03 \x01(\tR\x05value\"\xab\x01\n" +
 	"\x12AlterTopicResponse\x12\x18\n" +
-	"\aversion\x18\x01 \x01(\x04R\aversion\"\x8f\x01\n" +
+	"\aversion\x18\x01 \x01(\x04R\aversion\x128\n" +
+	"\achanges\x18\x02 \x03(\v2\x1e.sluice.v1.ChangedTopicSettingR\achanges\x12\x1d\n" +
+	"\n" +
+	"keeps_less\x18\x03 \x01(\bR\tkeepsLess\x12\"\n" +
+	"\runder_min_isr\x18\x04 \x01(\bR\vunderMinIsr\"j\n" +
+	"\x13ChangedTopicSetting\x12,\n" +
+	"\asetting\x18\x01 \x01(\v2\x12.sluice.v1.SettingR\asetting\x12%\n" +
+	"\x0eprevious_value\x18\x02 \x01(\tR\rpreviousValue\"\x8f\x01\n" +
 	"\x14AddPartitionsRequest\x12\x14\n" +
 	"\x05topic\x18\x01 \x01(\tR\x05topic\x12\x14\n" +
 	"\x05total\x18\x02 \x01(\x05R\x05total\x122\n" +
@@ -2054,7 +2143,7 @@ func file_sluice_v1_admin_proto_rawDescGZIP() []byte {
 }
 
 var file_sluice_v1_admin_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_sluice_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 29)
+var file_sluice_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 30)
 var file_sluice_v1_admin_proto_goTypes = []any{
 	(SettingSource)(0),            // 0: sluice.v1.SettingSource
 	(SettingOp)(0),                // 1: sluice.v1.SettingOp
@@ -2071,73 +2160,76 @@ var file_sluice_v1_admin_proto_goTypes = []any{
 	(*AlterTopicRequest)(nil),     // 12: sluice.v1.AlterTopicRequest
 	(*SettingEdit)(nil),           // 13: sluice.v1.SettingEdit
 	(*AlterTopicResponse)(nil),    // 14: sluice.v1.AlterTopicResponse
-	(*AddPartitionsRequest)(nil),  // 15: sluice.v1.AddPartitionsRequest
-	(*AddPartitionsResponse)(nil), // 16: sluice.v1.AddPartitionsResponse
-	(*DeleteTopicRequest)(nil),    // 17: sluice.v1.DeleteTopicRequest
-	(*DeleteTopicResponse)(nil),   // 18: sluice.v1.DeleteTopicResponse
-	(*DeleteRecordsRequest)(nil),  // 19: sluice.v1.DeleteRecordsRequest
-	(*DeleteRecordsResponse)(nil), // 20: sluice.v1.DeleteRecordsResponse
-	(*ElectLeaderRequest)(nil),    // 21: sluice.v1.ElectLeaderRequest
-	(*ElectLeaderResponse)(nil),   // 22: sluice.v1.ElectLeaderResponse
-	(*ClusterStatusRequest)(nil),  // 23: sluice.v1.ClusterStatusRequest
-	(*ClusterStatusResponse)(nil), // 24: sluice.v1.ClusterStatusResponse
-	(*BrokerStatus)(nil),          // 25: sluice.v1.BrokerStatus
-	(*ControllerStatus)(nil),      // 26: sluice.v1.ControllerStatus
-	(*SafeToStopRequest)(nil),     // 27: sluice.v1.SafeToStopRequest
-	(*SafeToStopResponse)(nil),    // 28: sluice.v1.SafeToStopResponse
-	(*PartitionAtRisk)(nil),       // 29: sluice.v1.PartitionAtRisk
-	nil,                           // 30: sluice.v1.CreateTopicRequest.SettingsEntry
-	(*Topic)(nil),                 // 31: sluice.v1.Topic
-	(*Error)(nil),                 // 32: sluice.v1.Error
-	(*Broker)(nil),                // 33: sluice.v1.Broker
-	(BrokerState)(0),              // 34: sluice.v1.BrokerState
-	(*Partition)(nil),             // 35: sluice.v1.Partition
+	(*ChangedTopicSetting)(nil),   // 15: sluice.v1.ChangedTopicSetting
+	(*AddPartitionsRequest)(nil),  // 16: sluice.v1.AddPartitionsRequest
+	(*AddPartitionsResponse)(nil), // 17: sluice.v1.AddPartitionsResponse
+	(*DeleteTopicRequest)(nil),    // 18: sluice.v1.DeleteTopicRequest
+	(*DeleteTopicResponse)(nil),   // 19: sluice.v1.DeleteTopicResponse
+	(*DeleteRecordsRequest)(nil),  // 20: sluice.v1.DeleteRecordsRequest
+	(*DeleteRecordsResponse)(nil), // 21: sluice.v1.DeleteRecordsResponse
+	(*ElectLeaderRequest)(nil),    // 22: sluice.v1.ElectLeaderRequest
+	(*ElectLeaderResponse)(nil),   // 23: sluice.v1.ElectLeaderResponse
+	(*ClusterStatusRequest)(nil),  // 24: sluice.v1.ClusterStatusRequest
+	(*ClusterStatusResponse)(nil), // 25: sluice.v1.ClusterStatusResponse
+	(*BrokerStatus)(nil),          // 26: sluice.v1.BrokerStatus
+	(*ControllerStatus)(nil),      // 27: sluice.v1.ControllerStatus
+	(*SafeToStopRequest)(nil),     // 28: sluice.v1.SafeToStopRequest
+	(*SafeToStopResponse)(nil),    // 29: sluice.v1.SafeToStopResponse
+	(*PartitionAtRisk)(nil),       // 30: sluice.v1.PartitionAtRisk
+	nil,                           // 31: sluice.v1.CreateTopicRequest.SettingsEntry
+	(*Topic)(nil),                 // 32: sluice.v1.Topic
+	(*Error)(nil),                 // 33: sluice.v1.Error
+	(*Broker)(nil),                // 34: sluice.v1.Broker
+	(BrokerState)(0),              // 35: sluice.v1.BrokerState
+	(*Partition)(nil),             // 36: sluice.v1.Partition
 }
 var file_sluice_v1_admin_proto_depIdxs = []int32{
 	2,  // 0: sluice.v1.CreateTopicRequest.placement:type_name -> sluice.v1.Placement
-	30, // 1: sluice.v1.CreateTopicRequest.settings:type_name -> sluice.v1.CreateTopicRequest.SettingsEntry
-	31, // 2: sluice.v1.CreateTopicResponse.topic:type_name -> sluice.v1.Topic
+	31, // 1: sluice.v1.CreateTopicRequest.settings:type_name -> sluice.v1.CreateTopicRequest.SettingsEntry
+	32, // 2: sluice.v1.CreateTopicResponse.topic:type_name -> sluice.v1.Topic
 	7,  // 3: sluice.v1.ListTopicsResponse.topics:type_name -> sluice.v1.TopicSummary
 	8,  // 4: sluice.v1.TopicSummary.partitions:type_name -> sluice.v1.PartitionCounts
-	31, // 5: sluice.v1.DescribeTopicResponse.topic:type_name -> sluice.v1.Topic
+	32, // 5: sluice.v1.DescribeTopicResponse.topic:type_name -> sluice.v1.Topic
 	11, // 6: sluice.v1.DescribeTopicResponse.settings:type_name -> sluice.v1.Setting
 	0,  // 7: sluice.v1.Setting.source:type_name -> sluice.v1.SettingSource
 	13, // 8: sluice.v1.AlterTopicRequest.edits:type_name -> sluice.v1.SettingEdit
 	1,  // 9: sluice.v1.SettingEdit.op:type_name -> sluice.v1.SettingOp
-	2,  // 10: sluice.v1.AddPartitionsRequest.placement:type_name -> sluice.v1.Placement
-	25, // 11: sluice.v1.ClusterStatusResponse.brokers:type_name -> sluice.v1.BrokerStatus
-	26, // 12: sluice.v1.ClusterStatusResponse.controllers:type_name -> sluice.v1.ControllerStatus
-	32, // 13: sluice.v1.ClusterStatusResponse.controller_error:type_name -> sluice.v1.Error
-	8,  // 14: sluice.v1.ClusterStatusResponse.partitions:type_name -> sluice.v1.PartitionCounts
-	33, // 15: sluice.v1.BrokerStatus.broker:type_name -> sluice.v1.Broker
-	34, // 16: sluice.v1.SafeToStopResponse.state:type_name -> sluice.v1.BrokerState
-	29, // 17: sluice.v1.SafeToStopResponse.partitions:type_name -> sluice.v1.PartitionAtRisk
-	35, // 18: sluice.v1.PartitionAtRisk.partition:type_name -> sluice.v1.Partition
-	3,  // 19: sluice.v1.AdminService.CreateTopic:input_type -> sluice.v1.CreateTopicRequest
-	5,  // 20: sluice.v1.AdminService.ListTopics:input_type -> sluice.v1.ListTopicsRequest
-	9,  // 21: sluice.v1.AdminService.DescribeTopic:input_type -> sluice.v1.DescribeTopicRequest
-	12, // 22: sluice.v1.AdminService.AlterTopic:input_type -> sluice.v1.AlterTopicRequest
-	15, // 23: sluice.v1.AdminService.AddPartitions:input_type -> sluice.v1.AddPartitionsRequest
-	17, // 24: sluice.v1.AdminService.DeleteTopic:input_type -> sluice.v1.DeleteTopicRequest
-	19, // 25: sluice.v1.AdminService.DeleteRecords:input_type -> sluice.v1.DeleteRecordsRequest
-	21, // 26: sluice.v1.AdminService.ElectLeader:input_type -> sluice.v1.ElectLeaderRequest
-	23, // 27: sluice.v1.AdminService.ClusterStatus:input_type -> sluice.v1.ClusterStatusRequest
-	27, // 28: sluice.v1.AdminService.SafeToStop:input_type -> sluice.v1.SafeToStopRequest
-	4,  // 29: sluice.v1.AdminService.CreateTopic:output_type -> sluice.v1.CreateTopicResponse
-	6,  // 30: sluice.v1.AdminService.ListTopics:output_type -> sluice.v1.ListTopicsResponse
-	10, // 31: sluice.v1.AdminService.DescribeTopic:output_type -> sluice.v1.DescribeTopicResponse
-	14, // 32: sluice.v1.AdminService.AlterTopic:output_type -> sluice.v1.AlterTopicResponse
-	16, // 33: sluice.v1.AdminService.AddPartitions:output_type -> sluice.v1.AddPartitionsResponse
-	18, // 34: sluice.v1.AdminService.DeleteTopic:output_type -> sluice.v1.DeleteTopicResponse
-	20, // 35: sluice.v1.AdminService.DeleteRecords:output_type -> sluice.v1.DeleteRecordsResponse
-	22, // 36: sluice.v1.AdminService.ElectLeader:output_type -> sluice.v1.ElectLeaderResponse
-	24, // 37: sluice.v1.AdminService.ClusterStatus:output_type -> sluice.v1.ClusterStatusResponse
-	28, // 38: sluice.v1.AdminService.SafeToStop:output_type -> sluice.v1.SafeToStopResponse
-	29, // [29:39] is the sub-list for method output_type
-	19, // [19:29] is the sub-list for method input_type
-	19, // [19:19] is the sub-list for extension type_name
-	19, // [19:19] is the sub-list for extension extendee
-	0,  // [0:19] is the sub-list for field type_name
+	15, // 10: sluice.v1.AlterTopicResponse.changes:type_name -> sluice.v1.ChangedTopicSetting
+	11, // 11: sluice.v1.ChangedTopicSetting.setting:type_name -> sluice.v1.Setting
+	2,  // 12: sluice.v1.AddPartitionsRequest.placement:type_name -> sluice.v1.Placement
+	26, // 13: sluice.v1.ClusterStatusResponse.brokers:type_name -> sluice.v1.BrokerStatus
+	27, // 14: sluice.v1.ClusterStatusResponse.controllers:type_name -> sluice.v1.ControllerStatus
+	33, // 15: sluice.v1.ClusterStatusResponse.controller_error:type_name -> sluice.v1.Error
+	8,  // 16: sluice.v1.ClusterStatusResponse.partitions:type_name -> sluice.v1.PartitionCounts
+	34, // 17: sluice.v1.BrokerStatus.broker:type_name -> sluice.v1.Broker
+	35, // 18: sluice.v1.SafeToStopResponse.state:type_name -> sluice.v1.BrokerState
+	30, // 19: sluice.v1.SafeToStopResponse.partitions:type_name -> sluice.v1.PartitionAtRisk
+	36, // 20: sluice.v1.PartitionAtRisk.partition:type_name -> sluice.v1.Partition
+	3,  // 21: sluice.v1.AdminService.CreateTopic:input_type -> sluice.v1.CreateTopicRequest
+	5,  // 22: sluice.v1.AdminService.ListTopics:input_type -> sluice.v1.ListTopicsRequest
+	9,  // 23: sluice.v1.AdminService.DescribeTopic:input_type -> sluice.v1.DescribeTopicRequest
+	12, // 24: sluice.v1.AdminService.AlterTopic:input_type -> sluice.v1.AlterTopicRequest
+	16, // 25: sluice.v1.AdminService.AddPartitions:input_type -> sluice.v1.AddPartitionsRequest
+	18, // 26: sluice.v1.AdminService.DeleteTopic:input_type -> sluice.v1.DeleteTopicRequest
+	20, // 27: sluice.v1.AdminService.DeleteRecords:input_type -> sluice.v1.DeleteRecordsRequest
+	22, // 28: sluice.v1.AdminService.ElectLeader:input_type -> sluice.v1.ElectLeaderRequest
+	24, // 29: sluice.v1.AdminService.ClusterStatus:input_type -> sluice.v1.ClusterStatusRequest
+	28, // 30: sluice.v1.AdminService.SafeToStop:input_type -> sluice.v1.SafeToStopRequest
+	4,  // 31: sluice.v1.AdminService.CreateTopic:output_type -> sluice.v1.CreateTopicResponse
+	6,  // 32: sluice.v1.AdminService.ListTopics:output_type -> sluice.v1.ListTopicsResponse
+	10, // 33: sluice.v1.AdminService.DescribeTopic:output_type -> sluice.v1.DescribeTopicResponse
+	14, // 34: sluice.v1.AdminService.AlterTopic:output_type -> sluice.v1.AlterTopicResponse
+	17, // 35: sluice.v1.AdminService.AddPartitions:output_type -> sluice.v1.AddPartitionsResponse
+	19, // 36: sluice.v1.AdminService.DeleteTopic:output_type -> sluice.v1.DeleteTopicResponse
+	21, // 37: sluice.v1.AdminService.DeleteRecords:output_type -> sluice.v1.DeleteRecordsResponse
+	23, // 38: sluice.v1.AdminService.ElectLeader:output_type -> sluice.v1.ElectLeaderResponse
+	25, // 39: sluice.v1.AdminService.ClusterStatus:output_type -> sluice.v1.ClusterStatusResponse
+	29, // 40: sluice.v1.AdminService.SafeToStop:output_type -> sluice.v1.SafeToStopResponse
+	31, // [31:41] is the sub-list for method output_type
+	21, // [21:31] is the sub-list for method input_type
+	21, // [21:21] is the sub-list for extension type_name
+	21, // [21:21] is the sub-list for extension extendee
+	0,  // [0:21] is the sub-list for field type_name
 }
 
 func init() { file_sluice_v1_admin_proto_init() }
@@ -2153,7 +2245,7 @@ func file_sluice_v1_admin_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_sluice_v1_admin_proto_rawDesc), len(file_sluice_v1_admin_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   29,
+			NumMessages:   30,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
