@@ -241,12 +241,7 @@ func (l *Log) checkpoint(rewound disposal) error {
 		err = l.saveSegment(unsaved[i])
 	}
 	if err == nil {
-		c.index.encode(e)
-		c.aborts.encode(e)
-		err = l.save(checkpointFile, e.seal())
-	}
-	if err == nil {
-		err = l.store.fs.SyncDir(l.folder())
+		err = l.saveCheckpoint(c, e)
 	}
 	l.update(func() {
 		if err == nil {
@@ -259,6 +254,16 @@ func (l *Log) checkpoint(rewound disposal) error {
 		l.removeReplaced()
 	}
 	return err
+}
+
+// saveCheckpoint completes what c.encode began, and makes it last. The caller holds disk.
+func (l *Log) saveCheckpoint(c checkpoint, e *encoder) error {
+	c.index.encode(e)
+	c.aborts.encode(e)
+	if err := l.save(checkpointFile, e.seal()); err != nil {
+		return err
+	}
+	return l.store.fs.SyncDir(l.folder())
 }
 
 // saveSegment moves a segment's snapshot, and its index and aborts if it is sealed, from memory to files.

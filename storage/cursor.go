@@ -13,6 +13,10 @@ import (
 // scanBytes is how much is read at a time on a long walk.
 const scanBytes = 1 << 20
 
+// A batch that does not fit the end of a window is read again from its start. So one that is larger than this is read
+// alone, with the next one's header.
+const largeBatch = scanBytes / 8
+
 // window holds the part of a file that was read last.
 type window struct {
 	file  io.ReaderAt
@@ -28,7 +32,11 @@ type window struct {
 func (w *window) at(position int64, n int) ([]byte, error) {
 	if position < w.start || position+int64(n) > w.start+int64(len(w.data)) {
 		w.release()
-		w.owner = buffer.Get(max(n, int(min(int64(w.ahead), w.limit-position))))
+		ahead := w.ahead
+		if n > largeBatch {
+			ahead = min(ahead, n+record.HeaderSize)
+		}
+		w.owner = buffer.Get(max(n, int(min(int64(ahead), w.limit-position))))
 		read, err := w.file.ReadAt(w.owner.Bytes(), position)
 		if err != nil && !errors.Is(err, io.EOF) {
 			return nil, err

@@ -3,6 +3,8 @@ package storage_test
 import (
 	"bytes"
 	"fmt"
+	"math/rand/v2"
+	"path/filepath"
 	"runtime"
 	"slices"
 	"strings"
@@ -114,6 +116,48 @@ func TestRecoveryReadsOnlyTheTail(t *testing.T) {
 	equal(t, "committed", b.Committed(), 200)
 	b.close()
 	equal(t, "bytes read after a clean shutdown", segmentBytesRead(b.record(b.open)), 0)
+}
+
+func TestRecoveryReadsLargeBatchesOnce(t *testing.T) {
+	const batches, size = 20, 600 << 10
+	b := newBench(t)
+	b.SetConfig(storage.Config{})
+	large := record.Build(record.Record{Value: make([]byte, size)})
+	for range batches {
+		large.Stamp(b.End(), 1)
+		b.put(large)
+	}
+	if read := segmentBytesRead(b.record(b.kill)); read > (batches+4)*size || b.End() != batches {
+		t.Fatalf("read %d bytes to recover %d batches of %d", read, b.End(), size)
+	}
+}
+
+func TestDeletingWritesOutOnlyTheSegmentThatTheStartCuts(t *testing.T) {
+	for start, kept := range map[record.Offset][]string{30: nil, 34: {segmentName(30)}} {
+		eachSeed(t, func(t *testing.T, rng *rand.Rand) {
+			b := newBench(t)
+			written := b.fill(1, 4)
+			must(t, b.Checkpoint())
+			written = append(written, b.fill(1, 56)...)
+			b.SetCommitted(56)
+			var synced []string
+			for _, op := range b.record(func() { must(t, b.AdvanceStart(start)) }) {
+				if op.Kind == vfs.OpSync && strings.HasSuffix(op.Path, ".log") {
+					synced = append(synced, filepath.Base(op.Path))
+				}
+			}
+			equal(t, "segments synced", fmt.Sprint(synced), fmt.Sprint(kept))
+			equal(t, "bytes to recover", b.UnsavedBytes(), int64((13-5*len(kept))*pairSize))
+			b.fork(func(f *bench) { f.mem.Kill() }).holds(written[int(start)/2*pairSize:])
+
+			f := b.fork(func(f *bench) { f.mem.Crash(rng) })
+			equal(t, "start", f.Start(), start)
+			equal(t, "epoch", f.LastEpoch(), 1)
+			f.holds(written[int(start)/2*pairSize : int(f.End())/2*pairSize])
+			_, _, err := f.CheckSequence(sent(batch(f.End(), 1, 2), 1, 0, record.Sequence(f.End()+2)))
+			wantCode(t, "a gap in the producer's sequence", err, errcode.OutOfOrderSequenceNumber)
+		})
+	}
 }
 
 func TestResetRefusesABadOrigin(t *testing.T) {

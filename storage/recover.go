@@ -125,7 +125,7 @@ func (r *recovery) loadState() error {
 }
 
 // skipTo moves a missing or old checkpoint on to the first segment, if those before it were deleted and not lost
-// in a crash. The start offset shows that, and so does a snapshot, which is saved only after they were synced.
+// in a crash. The start offset shows that, and so does a snapshot, which is saved only once they are synced or due to go.
 func (r *recovery) skipTo(base record.Offset, c *checkpoint) error {
 	snapshot, err := r.load(snapshotSuffix.name(base), func(data []byte) error {
 		h, err := decodeSnapshot(data, base)

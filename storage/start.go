@@ -66,7 +66,7 @@ func (l *Log) advanceWithin(to record.Offset) error {
 			if covered := locked(l, func() record.Offset { return min(to, l.saved.end) }); covered > l.Start() {
 				err = l.deleteBelow(covered)
 			} else {
-				err = l.checkpoint(none)
+				err = l.deleteUnsaved(to)
 			}
 			if err != nil {
 				return err
@@ -74,6 +74,52 @@ func (l *Log) advanceWithin(to record.Offset) error {
 		}
 		return nil
 	})
+}
+
+// deleteUnsaved moves the start past the last checkpoint, without writing out the segments that it is about to
+// delete. Its own checkpoint disowns them, and ends where the next segment begins: that one's snapshot is the history
+// there. Where it cannot, it makes an ordinary checkpoint and deletes nothing. The caller holds disk and reshaping.
+func (l *Log) deleteUnsaved(start record.Offset) error {
+	l.mu.Lock()
+	first := l.segmentFor(start)
+	next := l.segmentFor(start-1) + 1
+	// A checkpoint that failed may have taken the snapshot or the index out of memory.
+	if first < 0 || next >= len(l.segments) || l.segments[next].snapshot == nil || next > first && l.segments[first].index == nil ||
+		l.damage != nil || len(l.replaced) > 0 {
+		l.mu.Unlock()
+		return l.checkpoint(none)
+	}
+	s, end, snapshot := l.segments[first], l.segments[next].base, l.segments[next].snapshot
+	c := checkpoint{partition: l.partition, marks: marks{start, end, min(l.marks.committed, end)}, compacted: l.compacted}
+	opening, backlog := view{extent: s.extent, segment: s, snapshot: s.snapshot}, backlog{end: l.synced, folders: l.unsyncedFolders}
+	if next > first {
+		c.segments, c.begun, c.index, c.aborts = []extent{s.extent}, s.begun, s.index, s.aborts
+		backlog.files = []*cachedFile{s.file}
+	}
+	l.unsyncedFolders = 0
+	l.mu.Unlock()
+
+	err := l.sync(backlog)
+	if err == nil {
+		c.history, err = decodeSnapshot(snapshot, end)
+	}
+	if err == nil {
+		err = l.saveSegment(opening)
+	}
+	if err == nil {
+		err = l.saveCheckpoint(c, c.encode())
+	}
+	if err != nil {
+		return err
+	}
+	l.store.forget(locked(l, func() []*segment {
+		l.saved, l.synced, l.unsaved = c.marks, max(l.synced, end), 0
+		for _, later := range l.segmentsFrom(end) {
+			l.unsaved += later.size
+		}
+		return l.dropBelow(start)
+	}))
+	return l.deleteBelow(start)
 }
 
 // deleteBelow writes no bytes, and leaves alone the files that an append may be using. The caller holds disk.
