@@ -41,10 +41,16 @@ func Accept(conn net.Conn, config *tls.Config, decline Decline) (*tls.Conn, erro
 	return secured, nil
 }
 
+// halfCloser is a TCP connection, or one that embeds it.
+type halfCloser interface {
+	net.Conn
+	CloseWrite() error
+}
+
 // Linger closes a connection once the other side has had the chance to read what was written to it.
 func Linger(conn net.Conn) {
 	defer conn.Close()
-	if tcp, ok := beneath[*net.TCPConn](conn); ok && tcp.CloseWrite() == nil {
+	if tcp, ok := beneath[halfCloser](conn); ok && tcp.CloseWrite() == nil {
 		_ = tcp.SetReadDeadline(time.Now().Add(lingerTime))
 		_, _ = io.CopyN(io.Discard, tcp, lingerBytes)
 	}
