@@ -11,7 +11,8 @@ import (
 	sluicev1 "github.com/sluicemq/sluice/proto/sluice/v1"
 )
 
-// Admin manages topics and shows the cluster. Later calls through the same [Client] see its changes.
+// Admin manages topics and shows the cluster. Later calls through the same [Client] see its changes, unless no broker
+// that has them answers within 2 s of the change.
 //
 // A change is sent once. If its error has a code for which [errcode.Code.OutcomeUnknown] is true, it may have
 // been made all the same.

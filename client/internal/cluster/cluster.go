@@ -25,6 +25,10 @@ import (
 // a new topic.
 const catchUpWait = 200 * time.Millisecond
 
+// ownChangeWait is how long after a change by this client no answer is taken from a broker that lacks it. That costs
+// nothing while a broker that has it answers, since the next is asked as well.
+const ownChangeWait = 2 * time.Second
+
 // Errors that package client passes on as its own.
 var (
 	ErrClosed      = errors.New("already closed")
@@ -60,14 +64,15 @@ type Cluster struct {
 
 	identity *identity
 
-	mu        sync.Mutex
-	changed   chan struct{}
-	conns     map[string]*Conn
-	preferred string // the address that answered last
-	confirmed uint64 // the highest version that a change by this client has had
-	polls     map[string]poll
-	turn      uint // of the broker that was polled last
-	watching  bool
+	mu          sync.Mutex
+	changed     chan struct{}
+	conns       map[string]*Conn
+	preferred   string // the address that answered last
+	confirmed   uint64 // the highest version that a change by this client has had
+	confirmedAt time.Time
+	polls       map[string]poll
+	turn        uint // of the broker that was polled last
+	watching    bool
 }
 
 // New returns a cluster that connects when it is first used.
@@ -119,7 +124,9 @@ func (c *Cluster) Follow(hints ...Hint) {
 func (c *Cluster) Confirm(version uint64) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.confirmed = max(c.confirmed, version)
+	if version > c.confirmed {
+		c.confirmed, c.confirmedAt = version, time.Now()
+	}
 }
 
 // Refresh brings a topic that this client has just changed up to date, if the view has it. Should that fail,
@@ -186,7 +193,8 @@ func (c *Cluster) Metadata(ctx context.Context, request *sluicev1.MetadataReques
 func (c *Cluster) metadata(ctx context.Context, request *sluicev1.MetadataRequest) (*sluicev1.MetadataResponse, string, error) {
 	c.mu.Lock()
 	if c.confirmed > request.GetNewerThan() {
-		request.NewerThan, request.MaxWaitMs = c.confirmed-1, int32(catchUpWait.Milliseconds())
+		wait := max(catchUpWait, min(ownChangeWait-time.Since(c.confirmedAt), c.config.ConnectTimeout/2))
+		request.NewerThan, request.MaxWaitMs = c.confirmed-1, int32(wait.Milliseconds())
 	}
 	c.mu.Unlock()
 	return race(ctx, c, func(ctx context.Context, conn *Conn) (*sluicev1.MetadataResponse, error) {
