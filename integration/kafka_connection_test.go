@@ -73,7 +73,10 @@ func TestKafkaPipelinedWritesWaitTogetherAndMetadataFollowsFailures(t *testing.T
 
 	poll := p.fetchRequest(17, 4)
 	poll.MinBytes, poll.MaxWaitMillis = 1, 100_000
-	p.send(poll)
+	// Nothing tells that a fetch has begun. But it is read with the request before it, and is the next thing to be done.
+	list := p.listRequest(10, -1)
+	p.send(list, poll)
+	kafkaReceive[*kmsg.ListOffsetsResponse](p.kafkaConn, list)
 	onWatcher.list(10, -1)
 	c.stop(p.leader)
 	kafkaReceive[*kmsg.FetchResponse](p.kafkaConn, poll) // a broker that stops answers what it has begun
@@ -150,13 +153,12 @@ func TestKafkaMalformedFrameClosesOnlyItsConnection(t *testing.T) {
 
 func TestKafkaConnectionLimits(t *testing.T) {
 	t.Parallel()
-	c := startCluster(t, withBrokers(1), withControllers(1), withSetting("max.connections", "2"),
-		withSetting("connections.max.idle.ms", "2000"), withSetting("socket.request.max.bytes", "2000"))
-	idle, large := kafkaDial(t, c, 1), kafkaDial(t, c, 1)
+	c := startCluster(t, withBrokers(1), withControllers(1), withSetting("max.connections", "2"), withSetting("socket.request.max.bytes", "2000"))
+	other, large := kafkaDial(t, c, 1), kafkaDial(t, c, 1)
 	surplus := kafkaDial(t, c, 1)
 	surplus.send(kmsg.NewPtrApiVersionsRequest())
 	surplus.expectClosed()
 	large.send(kafkaTopic{name: "any"}.produceRequest(9, 1, make([]byte, 2000)))
 	large.expectClosed()
-	idle.expectClosed()
+	kafkaCall[*kmsg.ApiVersionsResponse](other, kmsg.NewPtrApiVersionsRequest())
 }

@@ -108,7 +108,7 @@ func TestAThousandStalledClientsLeaveMemoryBoundedAndOthersServed(t *testing.T) 
 	reader, err := sdk.NewReader(client.UntilEnd())
 	must(t, err)
 	defer reader.Close()
-	must(t, reader.Assign(ctx, topic, client.Earliest()))
+	eventually(t, func() error { return reader.Assign(ctx, topic, client.Earliest()) }) // it waits only seconds for a leader
 	var sizes []int
 	for message, err := range reader.Messages(ctx) {
 		must(t, err)
@@ -157,12 +157,15 @@ func TestBusyClientsShareTheSmallestBudgets(t *testing.T) {
 	kafkaEqual(t, "the records read", len(c.readAll(topic)), clients*producers*records)
 }
 
-func TestAnIdleGRPCConnectionIsClosed(t *testing.T) {
+func TestIdleConnectionsAreClosed(t *testing.T) {
 	t.Parallel()
 	c := startCluster(t, withBrokers(1), withControllers(1), withSetting("connections.max.idle.ms", "500"))
 	ctx, conn := testContext(t), c.grpcStubs(1).conn
-	_, err := healthv1.NewHealthClient(conn).Check(ctx, &healthv1.HealthCheckRequest{})
-	must(t, err)
+	eventually(t, func() error { // the connection may count as idle before the call is on it
+		_, err := healthv1.NewHealthClient(conn).Check(ctx, &healthv1.HealthCheckRequest{})
+		return err
+	})
+	kafkaDial(t, c, 1).expectClosed()
 	for state := conn.GetState(); state != connectivity.Idle; state = conn.GetState() {
 		conn.WaitForStateChange(ctx, state)
 		must(t, ctx.Err())

@@ -108,6 +108,7 @@ func (l *load) finish() {
 	l.awaitProgress()
 	l.halt()
 	must(t, l.producer.Flush(testContext(t)))
+	l.c.checkReplicas(l.topic) // first, since a former leader that has not caught up may tell of an earlier end
 	acknowledged, messages := l.acknowledged(), l.c.readAll(l.topic)
 	if acknowledged != l.sent || len(messages) != l.sent {
 		t.Errorf("%d records were sent, %d acknowledged and %d read", l.sent, acknowledged, len(messages))
@@ -122,5 +123,4 @@ func (l *load) finish() {
 				m.Partition, m.Value, m.Offset, number, position, l.offsets[number])
 		}
 	}
-	l.c.checkReplicas(l.topic)
 }

@@ -177,7 +177,11 @@ func TestLoginIsMadeAgainWithoutLosingOrRepeatingRecords(t *testing.T) {
 	sent, super := 0, a.Security()
 	for _, upset := range []func(){
 		func() { must(t, a.admin.SetPassword(ctx, a.name, loginPassword)) },
-		func() { must(t, a.admin.SetPassword(ctx, super.Admin, super.Password)) }, // its own
+		func() { // its own, so on a slow machine the answer can be lost with the connection
+			if err := a.admin.SetPassword(ctx, super.Admin, super.Password); !errcode.Of(err).OutcomeUnknown() {
+				must(t, err)
+			}
+		},
 		func() { a.kill(a.leader) },
 	} {
 		writing, stop := context.WithCancel(ctx)

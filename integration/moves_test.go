@@ -29,6 +29,7 @@ func (c *cluster) moveTopic(topic string, to ...client.BrokerID) {
 		return err
 	})
 	c.awaitReplicas(topic, to...)
+	c.awaitBrokersAgree()
 }
 
 func TestPartitionsAndCoordinatorsMoveAwayAndBackUnderLoad(t *testing.T) {
@@ -43,7 +44,14 @@ func TestPartitionsAndCoordinatorsMoveAwayAndBackUnderLoad(t *testing.T) {
 	for _, to := range [][]client.BrokerID{{1}, {2, 3}, {1}, {2}, {3, 1, 2}} {
 		c.moveTopic(busy, to...)
 		c.moveTopic(metadata.OffsetsTopic, to...)
-		grpcWantEqual(t, c.groupDoor(1, "moving").offsets(), 7)
+		var stored *sluicev1.FetchOffsetsResponse
+		eventually(t, func() (err error) { // the coordinator that was found may be about to learn of its move
+			stored, err = c.groupDoor(1, "moving").FetchOffsets(testContext(t), &sluicev1.FetchOffsetsRequest{Group: "moving", Stable: true})
+			return err
+		})
+		if offsets := stored.GetOffsets(); len(offsets) != 1 || offsets[0].GetOffset() != 7 {
+			t.Fatalf("on brokers %v the group has %v, want offset 7", to, offsets)
+		}
 		load.awaitProgress()
 	}
 

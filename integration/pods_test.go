@@ -52,7 +52,7 @@ func TestABrokerIsReadyOnceBackInItsISRsAndThenWhateverOthersDo(t *testing.T) {
 	c.wipe(late)
 	c.cut(late, leader, followers[1])
 	c.start(late)
-	must(t, healthIs(web, "/readyz", http.StatusServiceUnavailable, topic+"/0")())
+	eventually(t, healthIs(web, "/readyz", http.StatusServiceUnavailable, topic+"/0"))
 	must(t, healthIs(web, "/livez", http.StatusOK, "ok")())
 	c.heal()
 	eventually(t, healthIs(web, "/readyz", http.StatusOK, "ok"))
@@ -102,7 +102,8 @@ func (p *program) client(listener string) *client.Client {
 }
 
 func TestPodsReturnAtNewAddressesAndAnOldProcessGivesWay(t *testing.T) {
-	const shortSession = "broker.session.timeout.ms=2000"
+	// The old process is refused once its successor is heard from, which must be while it still waits for an answer.
+	const shortSession, successorsSession = "broker.session.timeout.ms=2000", "broker.session.timeout.ms=6000"
 	volumes := []string{newVolume(t), newVolume(t), newVolume(t)}
 	startAll := func() (pods []*program, seeds string) {
 		controller := startPod(t, "controller-0", volumes[2])
@@ -140,7 +141,7 @@ func TestPodsReturnAtNewAddressesAndAnOldProcessGivesWay(t *testing.T) {
 	old := pods[1]
 	must(t, old.Process.Signal(syscall.SIGSTOP))
 	pods[2].awaitStderr("broker 2 was fenced: no heartbeat")
-	successor := startPod(t, "broker-1", newVolume(t), seeds, shortSession)
+	successor := startPod(t, "broker-1", newVolume(t), seeds, successorsSession)
 	successor.bound("GRPC")
 	must(t, old.Process.Signal(syscall.SIGCONT))
 	old.wait().expect(t, 1, "DUPLICATE_BROKER_REGISTRATION")

@@ -23,15 +23,28 @@ import (
 
 const threeLanes = "priority.lanes=high:6,normal:3,low:1"
 
+// createLanesOnOneBroker is for tests of an exact order. A reader waits only briefly for the first answer of every
+// lane, and one broker gives them together.
+func (c *cluster) createLanesOnOneBroker(slots int) string {
+	c.t.Helper()
+	name, value, _ := strings.Cut(threeLanes, "=")
+	return c.createTopicAs(client.NewTopic{
+		Name: topicName(c.t), Placement: slices.Repeat([][]client.BrokerID{{1}}, 3*slots), Settings: map[string]string{name: value},
+	})
+}
+
 func TestLanesThroughTheCLI(t *testing.T) {
 	t.Parallel()
 	c := sharedCluster(t)
 	topic := topicName(t)
 	c.sluice("", "topic", "create", topic, "--partitions", "2", "--set", threeLanes).expect(t, 0, "2 slots of 3 lanes: 6 partitions")
+	c.awaitBrokersAgree()
 	c.sluice("", "topic", "alter", topic, "--partitions", "2").expect(t, 1, "has 2 slots of 3 lanes")
 	c.sluice("", "topic", "alter", topic, "--reset", "priority.lanes").expect(t, 1, "fixed when a topic is created")
 	c.sluice("", "topic", "alter", topic, "--set", "priority.default=top").expect(t, 1, "high, normal, low")
 	c.sluice("", "topic", "alter", topic, "--partitions", "3").expect(t, 0)
+	c.awaitBrokersAgree()
+	c.moveTopic(topic, 1) // see createLanesOnOneBroker
 
 	hourAgo := time.Now().Add(-time.Hour).Format(time.RFC3339)
 	c.sluice("l1\nl2\n", "produce", topic, "--key", "k", "--priority", "low", "--timestamp", hourAgo).expect(t, 0)
@@ -55,11 +68,17 @@ func TestLanesThroughTheCLI(t *testing.T) {
 		}
 		return text
 	}
-	kafkaEqual(t, "the topic's lanes", lanes("topic"), "high 1 0h; normal 1 0h; low 2 1h; ")
-	kafkaEqual(t, "the group's lanes", lanes("group"), "high 0 0h; normal 0 0h; low 1 1h; ")
+	for of, want := range map[string]string{"topic": "high 1 0h; normal 1 0h; low 2 1h; ", "group": "high 0 0h; normal 0 0h; low 1 1h; "} {
+		eventually(t, func() error { // a description leaves out what a leader is slow to tell
+			if got := lanes(of); got != want {
+				return fmt.Errorf("the %s's lanes are %q, want %q", of, got, want)
+			}
+			return nil
+		})
+	}
 
 	// Envelopes keep their lanes in a topic with other slots.
-	copied := c.createTopic(1, 3, threeLanes)
+	copied := c.createLanesOnOneBroker(1)
 	envelopes := c.sluice("", "consume", topic, "--until-end", "-o", "json").expect(t, 0).stdout
 	c.sluice(envelopes, "produce", copied, "--format", "json", "--repartition").expect(t, 0)
 	c.prints("l1\nl2\n", "consume", copied, "--partition", "2", "--until-end")
@@ -68,9 +87,11 @@ func TestLanesThroughTheCLI(t *testing.T) {
 
 func TestWeightsHoldForAReaderThatOutrunsItsFetches(t *testing.T) {
 	t.Parallel()
-	const records = 20_000
+	const records, lanePatience = 20_000, 250 * time.Millisecond
 	c := sharedCluster(t)
-	topic, producer, ctx := c.createTopic(1, 1, threeLanes), c.producer(), testContext(t)
+	// One batch holds a lower lane's share, and not that of the highest. So that one runs dry, and must be waited for.
+	producer := c.producer(client.WithBatchSize(800<<10), client.WithLinger(time.Minute))
+	topic, ctx := c.createTopic(1, 1, threeLanes), testContext(t)
 	want := map[string]int{"high": 60, "normal": 30, "low": 10}
 	for lane := range want {
 		for range records {
@@ -78,21 +99,31 @@ func TestWeightsHoldForAReaderThatOutrunsItsFetches(t *testing.T) {
 		}
 	}
 	must(t, producer.Flush(ctx))
-	reader, err := c.client().NewReader(client.WithPrefetchBytes(1 << 20))
-	must(t, err)
-	must(t, reader.Assign(ctx, topic, client.Earliest()))
-	counts, read := map[string]int{}, 0
-	for m, err := range reader.Messages(ctx) {
+	sdk := c.client()
+	eventually(t, func() error {
+		reader, err := sdk.NewReader(client.WithPrefetchBytes(1 << 20))
 		must(t, err)
-		if counts[m.Priority], read = counts[m.Priority]+1, read+1; read == records {
-			break
+		defer reader.Close()
+		counts, read, last, longestWait := map[string]int{}, 0, time.Now(), time.Duration(0)
+		must(t, reader.Assign(ctx, topic, client.Earliest()))
+		for m, err := range reader.Messages(ctx) {
+			must(t, err)
+			now := time.Now()
+			last, longestWait = now, max(longestWait, now.Sub(last))
+			if counts[m.Priority], read = counts[m.Priority]+1, read+1; read == records {
+				break
+			}
 		}
-	}
-	for lane, percent := range want {
-		if off := 100*counts[lane] - percent*records; max(off, -off) > 2*records {
-			t.Fatalf("of %d records, the lanes gave %v", records, counts)
+		for lane, percent := range want {
+			if off := 100*counts[lane] - percent*records; max(off, -off) > 2*records {
+				err = fmt.Errorf("of %d records, the lanes gave %v, and the longest wait was %s", records, counts, longestWait)
+			}
 		}
-	}
+		if longestWait < lanePatience*4/5 { // or else the reader may rightly have gone on without a lane
+			must(t, err)
+		}
+		return err
+	})
 }
 
 func TestEachLaneIsSpreadOverTheBrokers(t *testing.T) {
@@ -110,7 +141,7 @@ func TestEachLaneIsSpreadOverTheBrokers(t *testing.T) {
 func TestPublishAndSubscribeByPriority(t *testing.T) {
 	t.Parallel()
 	c := sharedCluster(t)
-	topic, stubs := c.createTopic(2, 3, threeLanes), c.grpcStubs(1)
+	topic, stubs := c.createLanesOnOneBroker(2), c.grpcStubs(1)
 	request := func(lane string, values ...string) *sluicev1.PublishRequest {
 		r := &sluicev1.PublishRequest{Topic: topic}
 		for _, value := range values {

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 )
 
 // program is one run of the sluice binary.
@@ -27,7 +28,7 @@ type outcome struct {
 // newProgram prepares a run in an empty folder. Its Cmd may be adjusted before start.
 func newProgram(t testing.TB, args ...string) *program {
 	dependOnSources()
-	p := &program{Cmd: exec.CommandContext(testContext(t), sluiceBinary, args...), t: t, ended: make(chan struct{})}
+	p := &program{Cmd: exec.CommandContext(t.Context(), sluiceBinary, args...), t: t, ended: make(chan struct{})}
 	p.Dir, p.Env, p.Stdout, p.Stderr = t.TempDir(), os.Environ(), &p.stdout, &p.stderr
 	return p
 }
@@ -49,7 +50,9 @@ func (p *program) start() *program {
 	return p
 }
 
+// wait kills a program that has not ended when patience runs out.
 func (p *program) wait() outcome {
+	defer time.AfterFunc(patience, func() { _ = p.Process.Kill() }).Stop()
 	<-p.ended
 	return outcome{stdout: p.stdout.String(), stderr: p.stderr.String(), status: p.ProcessState.ExitCode()}
 }

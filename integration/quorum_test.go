@@ -189,8 +189,7 @@ func TestABackupOlderThanTheBrokersLosesNothing(t *testing.T) {
 	c := startCluster(t, withControllers(1), withoutRebalancing())
 	ctx, admin := testContext(t), c.client().Admin()
 	for name, replicas := range map[string][]client.BrokerID{"led": {1, 2, 3}, "moved": {1}, "grown": {2}} {
-		_, err := admin.CreateTopic(ctx, client.NewTopic{Name: name, Placement: [][]client.BrokerID{replicas}})
-		must(t, err)
+		c.createTopicAs(client.NewTopic{Name: name, Placement: [][]client.BrokerID{replicas}})
 	}
 	producer := c.producer()
 	c.send(producer, "led", "a")
@@ -203,6 +202,7 @@ func TestABackupOlderThanTheBrokersLosesNothing(t *testing.T) {
 
 	c.sluice("", "partition", "reassign", "moved", "--partition", "0", "--to", "3").expect(t, 0)
 	must(t, admin.AddPartitions(ctx, "grown", 3))
+	c.awaitBrokersAgree()
 	_, err := c.producer().Send(ctx, client.Record{Topic: "grown", Partition: client.InPartition(2), Value: []byte("a")})
 	must(t, err)
 	later := c.createTopic(1, 3)
@@ -221,6 +221,7 @@ func TestABackupOlderThanTheBrokersLosesNothing(t *testing.T) {
 	c.recoverController(101, "--from", backup).expect(t, 0)
 	c.start(101, 1, 3)
 	c.awaitPartitions("led", func(p client.PartitionDescription) bool { return p.LeaderEpoch > 1<<24 && len(p.ISR) == 3 })
+	c.awaitBrokersAgree()
 	c.send(producer, "led", "c")
 	c.send(c.producer(), "led", "d")
 	c.expectValues("led", "a", "b", "c", "d")

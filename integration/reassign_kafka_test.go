@@ -22,6 +22,7 @@ func TestKafkaAdminMovesCancelsAndElects(t *testing.T) {
 	alter := func(replicas ...int32) error {
 		altered, err := admin.AlterPartitionAssignments(testContext(t), kadm.AlterPartitionAssignmentsReq{topic: {0: replicas}})
 		must(t, err)
+		c.awaitBrokersAgree()
 		return altered[topic][0].Err
 	}
 
@@ -41,6 +42,7 @@ func TestKafkaAdminMovesCancelsAndElects(t *testing.T) {
 
 	// A new order changes the preferred leader, and an election makes it lead.
 	c.awaitISR(topic, 2)
+	c.awaitBrokersAgree()
 	leader, followers := c.roles(topic)
 	must(t, alter(int32(followers[0]), int32(leader)))
 	c.awaitSluice(0, "would-be-elected", "partition", "elect", "--all", "--dry-run")

@@ -16,11 +16,7 @@ import (
 // createSlowToMove makes a topic of one partition that takes far longer than any test to copy at 1KiB a second.
 func (c *cluster) createSlowToMove(replicas ...client.BrokerID) string {
 	c.t.Helper()
-	topic := topicName(c.t)
-	c.administer(func(ctx context.Context, admin *client.Admin) error {
-		_, err := admin.CreateTopic(ctx, client.NewTopic{Name: topic, Placement: [][]client.BrokerID{replicas}})
-		return err
-	})
+	topic := c.createTopicAs(client.NewTopic{Name: topicName(c.t), Placement: [][]client.BrokerID{replicas}})
 	producer := c.producer()
 	for range 64 {
 		c.send(producer, topic, strings.Repeat("x", 64<<10))
@@ -62,6 +58,7 @@ func TestAThrottledMoveSurvivesAControllerFailover(t *testing.T) {
 	file := fmt.Sprintf(`{"version":1,"partitions":[{"topic":%q,"partition":0,"replicas":[4,2,3]},
 		{"topic":%q,"partition":0,"replicas":[4,2,3]},{"topic":%[2]q,"partition":1,"replicas":[2,3,4]}]}`, slow, busy)
 	c.sluice(file, "partition", "reassign", "--file=-", "--throttle=1KiB", "--detach").expect(t, 0, "The moves go on")
+	c.awaitBrokersAgree()
 	follower := cliProgram(t, c, "partition", "moves", "--wait").start()
 
 	var status client.ClusterStatus
@@ -117,6 +114,7 @@ func TestCLIStartsListsAndCancelsAMove(t *testing.T) {
 
 	reassign("--cancel").expect(t, 0, "Cancelled 1 move")
 	c.awaitReplicas(topic, 1, 2)
+	c.awaitBrokersAgree()
 	c.start(3)
 	c.awaitDeleted(topic, 3)
 

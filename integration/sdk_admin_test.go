@@ -46,8 +46,12 @@ func TestSDKSeesItsOwnChangesToATopicAtOnce(t *testing.T) {
 	if start, err := admin.DeleteRecords(ctx, client.TopicPartition{Topic: name, Partition: 1}, 2); start != 2 {
 		t.Fatalf("the partition starts at %d: %v", start, err)
 	}
-	described, err := admin.DescribeTopic(ctx, name)
-	must(t, err)
+	var described client.TopicDescription
+	eventually(t, func() error { // a description waits only a second for offsets
+		described, err = admin.DescribeTopic(ctx, name)
+		must(t, err)
+		return described.Partitions[1].Err
+	})
 	own := slices.DeleteFunc(described.Settings, func(s client.TopicSetting) bool { return s.Source != client.SourceTopic })
 	if p := described.Partitions[1]; described.ID != created.ID || p.StartOffset != 2 || p.EndOffset != 3 || len(own) != 1 || own[0].Value != "3000" {
 		t.Fatalf("described as %+v with %+v", described.Partitions, own)

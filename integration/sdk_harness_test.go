@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/sluicemq/sluice/client"
+	"github.com/sluicemq/sluice/errcode"
 	"github.com/sluicemq/sluice/internal/id"
 	"github.com/sluicemq/sluice/record"
 )
@@ -57,8 +58,28 @@ func (c *cluster) createTopic(partitions, replicas int, settings ...string) stri
 		name, value, _ := strings.Cut(setting, "=")
 		topic.Settings[name] = value
 	}
-	_, err := c.client().Admin().CreateTopic(testContext(c.t), topic)
-	must(c.t, err)
+	return c.createTopicAs(topic)
+}
+
+// createTopicAs outlasts an election among the controllers, and returns the topic's name once the brokers know it.
+func (c *cluster) createTopicAs(topic client.NewTopic) string {
+	c.t.Helper()
+	admin, perhapsMade := c.client().Admin(), false
+	eventually(c.t, func() error {
+		_, err := admin.CreateTopic(testContext(c.t), topic)
+		switch code := errcode.Of(err); {
+		case perhapsMade && code == errcode.TopicAlreadyExists:
+			return nil
+		case code.OutcomeUnknown():
+			perhapsMade = true
+		case code != errcode.NoController && !errors.Is(err, client.ErrUnreachable):
+			must(c.t, err)
+		}
+		return err
+	})
+	if len(c.FaultyLinks()) == 0 { // or else some may never hear of it
+		c.awaitBrokersAgree()
+	}
 	return topic.Name
 }
 

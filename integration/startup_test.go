@@ -82,10 +82,11 @@ func TestSettingsComeFromFileThenEnvironmentThenFlags(t *testing.T) {
 func TestADataFolderServesOnlyItsOwnNode(t *testing.T) {
 	t.Parallel()
 	dir, seeds := t.TempDir(), startLoneController(t)
-	owner := loneNode(t, "broker", dir, seeds).start()
+	const session = "broker.session.timeout.ms=10000" // an owner that is silent for so long gives way
+	owner := loneNode(t, "broker", dir, seeds, session).start()
 	owner.awaitStderr("msg=ready")
 	loneNode(t, "broker", dir, seeds).start().wait().expect(t, 1, "in use by another process")
-	loneNode(t, "broker", t.TempDir(), seeds).start().wait().expect(t, 1, "DUPLICATE_BROKER_REGISTRATION")
+	loneNode(t, "broker", t.TempDir(), seeds, session).start().wait().expect(t, 1, "DUPLICATE_BROKER_REGISTRATION")
 	terminate(t, owner)
 
 	loneNode(t, "broker", dir, seeds, "node.id=2").start().wait().expect(t, 1, "belongs to broker 1, and this is broker 2")

@@ -1,6 +1,8 @@
 package integration
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -9,6 +11,8 @@ import (
 
 	"google.golang.org/grpc/status"
 
+	"github.com/sluicemq/sluice/client"
+	"github.com/sluicemq/sluice/coordinator/txn"
 	"github.com/sluicemq/sluice/errcode"
 	"github.com/sluicemq/sluice/internal/id"
 	sluicev1 "github.com/sluicemq/sluice/proto/sluice/v1"
@@ -51,7 +55,19 @@ func (c *cluster) grpcTxn(name string) *grpcTxn {
 		x.producer = response.GetProducer()
 		return err
 	})
+	c.awaitTransactionCoordinators()
 	return x
+}
+
+// awaitTransactionCoordinators waits until all have loaded, and every broker can find them. That takes a moment after
+// a cluster's first transactional id.
+func (c *cluster) awaitTransactionCoordinators() {
+	c.t.Helper()
+	c.awaitBrokersAgree()
+	c.administer(func(ctx context.Context, admin *client.Admin) error {
+		_, err := admin.ListTransactions(ctx)
+		return err
+	})
 }
 
 func transactionalBatch(producer int64, epoch, sequence int32, values ...string) record.Batch {
@@ -85,9 +101,19 @@ func (x *grpcTxn) end(commit, await bool) (complete bool, code errcode.Code) {
 
 func (x *grpcTxn) finish(commit bool) {
 	x.c.t.Helper()
-	if complete, code := x.end(commit, true); !complete || code != errcode.None {
-		x.c.t.Fatalf("the end gives %v, and complete is %t", code, complete)
-	}
+	ending := x.producer
+	eventually(x.c.t, func() error {
+		began := time.Now()
+		x.producer = ending
+		complete, code := x.end(commit, true)
+		switch {
+		case code != errcode.None || !complete && time.Since(began) < txn.MaxHold:
+			x.c.t.Fatalf("the end gives %v, and complete is %t", code, complete)
+		case !complete:
+			return errors.New("the markers are not written")
+		}
+		return nil
+	})
 }
 
 func (x *grpcTxn) describe() *sluicev1.Transaction {
@@ -152,9 +178,10 @@ func TestTransactionsBackToBackKeepTheOrderOfPipelinedWrites(t *testing.T) {
 				t.Fatalf("transaction %d: want offset %d, got %v", n, offset, result)
 			}
 		}
-		_, code := x.end(true, n == transactions-1)
+		_, code := x.end(true, false)
 		kafkaEqual(t, "commit", code, errcode.None)
 	}
+	c.awaitNothingOpen(topic.GetName())
 	c.expectValues(topic.GetName(), want...)
 }
 
@@ -248,7 +275,8 @@ func TestTransactionsCarryOffsetsAndOutliveADeletedTopic(t *testing.T) {
 }
 
 func TestTransactionsGoOnPastAFrozenBroker(t *testing.T) {
-	c := startCluster(t, withControllers(1), withSetting("broker.session.timeout.ms", "2000"), withSetting("transaction.state.log.num.partitions", "1"))
+	c := startCluster(t, withControllers(1), withoutRebalancing(),
+		withSetting("broker.session.timeout.ms", "4000"), withSetting("transaction.state.log.num.partitions", "1"))
 	x := c.grpcTxn("x")
 	frozen, healthy := x.coordinator%3+1, (x.coordinator+1)%3+1
 	topic := c.grpcTopic(nil, []int32{int32(frozen), int32(healthy), int32(x.coordinator)})
@@ -265,6 +293,7 @@ func TestTransactionsGoOnPastAFrozenBroker(t *testing.T) {
 	leader := c.grpcLeader(healthy, topic, 2, frozen)
 	c.resume(frozen)
 	c.grpcLeader(healthy, topic, 3)
+	c.awaitNothingOpen(topic.GetName())
 	c.expectValues(topic.GetName(), "marked elsewhere")
 
 	// With the coordinator frozen, a write waits for the next one, and its stream serves other partitions meanwhile.

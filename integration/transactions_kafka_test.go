@@ -110,8 +110,9 @@ func TestTransactionsOfFranzGoSurviveBrokerDeaths(t *testing.T) {
 			}
 			return nil
 		})
-		x := &grpcTxn{c: c, name: p.name, TransactionServiceClient: c.grpcTransactions(c.grpcCoordinator(transactionKind, p.name))}
-		epoch := x.describe().GetProducer().GetEpoch()
+		info, err := c.client().Admin().DescribeTransaction(testContext(t), p.name) // it follows a coordinator that is moving back
+		must(t, err)
+		epoch := info.ProducerEpoch
 		kafkaEqual(t, fmt.Sprintf("%s has epoch %d, and bumps it", p.name, epoch), int(epoch) >= len(want)/5, p.name == "bumping")
 	}
 }
@@ -230,7 +231,8 @@ func TestTransactionsAreListedAndDescribedToKafkaClients(t *testing.T) {
 
 	states := kafkaCall[*kmsg.DescribeTransactionsResponse](x.kafkaConn, &kmsg.DescribeTransactionsRequest{TransactionalIDs: []string{x.name}}).TransactionStates
 	kafkaEqual(t, "described", states, []kmsg.DescribeTransactionsResponseTransactionState{{
-		TransactionalID: x.name, State: "Ongoing", TimeoutMillis: 60_000, StartTimestamp: max(states[0].StartTimestamp, 1), ProducerID: x.producer,
+		TransactionalID: x.name, State: "Ongoing", TimeoutMillis: 60_000, StartTimestamp: max(states[0].StartTimestamp, 1),
+		ProducerID: x.producer, ProducerEpoch: x.epoch,
 		Topics: []kmsg.DescribeTransactionsResponseTransactionStateTopic{{Topic: topic.name, Partitions: []int32{0}}},
 	}})
 	list := func(state string, millis int64) *kmsg.ListTransactionsResponse {

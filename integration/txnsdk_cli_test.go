@@ -53,7 +53,7 @@ func TestTxnSDKProduceLoadsAllOrNothing(t *testing.T) {
 	must(t, interrupted.Process.Signal(os.Interrupt))
 	interrupted.wait().expect(t, 1, "interrupted", nothingVisible)
 
-	slow, stdin := c.startLoading(topic, "slow", "--transaction-timeout", "1s")
+	slow, stdin := c.startLoading(topic, "slow", "--transaction-timeout", "5s")
 	c.awaitNothingOpen(topic)
 	must(t, stdin.Close())
 	slow.wait().expect(t, 1, nothingVisible, "--transaction-timeout")
@@ -99,6 +99,7 @@ func TestTxnSDKCommandsShowAndEndAHold(t *testing.T) {
 	c.expectValues(topic, "before")
 
 	c.sluice("", "txn", "abort", topic).expect(t, 0, "Aborted")
+	c.awaitNothingOpen(topic)
 	c.expectValues(topic, "before", "behind")
 	expectRemedy(t, tx.Commit(testContext(t)), client.RemedyRetry, false, nil)
 	if got := c.sluice("", "txn", "list", "--topic", topic, "-o", "json").expect(t, 0).stdout; got != `{"transactions":[]}`+"\n" {

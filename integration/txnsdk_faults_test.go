@@ -23,13 +23,13 @@ import (
 // Every broker dies once, so each coordinator and leader does, while a transaction is open and processors run.
 func TestTxnSDKThroughBrokerDeaths(t *testing.T) {
 	t.Parallel()
-	c, ctx := startCluster(t, withControllers(1)), testContext(t)
+	c := startCluster(t, withControllers(1))
 	topic, j := c.createTopic(1, 3), c.newCopying()
-	p := c.transactor(topic)
+	p := c.transactor(topic, client.WithTransactionTimeout(10*time.Minute))
 	stops := []func() error{j.run(j.processor("a", nil)), j.run(j.processor("b", nil))}
 	var want []string
 	for _, broker := range c.ids(id.RoleBroker) {
-		tx := c.begin(p, topic, fmt.Sprint("before ", broker))
+		ctx, tx := testContext(t), c.begin(p, topic, fmt.Sprint("before ", broker))
 		j.submit(2000)
 		c.kill(broker)
 		j.submit(2000)
@@ -48,24 +48,32 @@ func TestTxnSDKThroughBrokerDeaths(t *testing.T) {
 	c.awaitNothingOpen(j.out)
 }
 
-// answerLoss makes a client's connections lose what the brokers answer, for as long as it is on.
+// answerLoss makes a client's connections lose the answers to what they ask while it is on, however late those come.
 type answerLoss struct{ on atomic.Bool }
 
 type answerLosingConn struct {
 	net.Conn
-	loss *answerLoss
+	loss   *answerLoss
+	doomed *atomic.Bool
 }
 
 func (d *answerLoss) dial(ctx context.Context, address string) (net.Conn, error) {
 	conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
-	return answerLosingConn{conn, d}, err
+	return answerLosingConn{conn, d, new(atomic.Bool)}, err
+}
+
+func (c answerLosingConn) Write(data []byte) (int, error) {
+	if c.loss.on.Load() {
+		c.doomed.Store(true)
+	}
+	return c.Conn.Write(data)
 }
 
 // Read breaks the connection at the first answer to a call, and lets gRPC's own frames pass.
 func (c answerLosingConn) Read(into []byte) (int, error) {
 	const frameHeader, headersFrame = 9, 1
 	n, err := c.Conn.Read(into)
-	for frames := into[:n]; c.loss.on.Load() && len(frames) >= frameHeader; {
+	for frames := into[:n]; c.doomed.Load() && len(frames) >= frameHeader; {
 		if frames[3] <= headersFrame {
 			return 0, errors.Join(c.Close(), net.ErrClosed)
 		}

@@ -53,7 +53,7 @@ func (j *copying) processor(name string, after func(client.Message) error) clien
 
 // run starts a processor, and returns what stops it and gives its error.
 func (j *copying) run(p client.Processor) (stop func() error) {
-	ctx, cancel := context.WithCancel(testContext(j.t))
+	ctx, cancel := context.WithCancel(j.t.Context())
 	sdk, result := j.client(), make(chan error, 1)
 	go func() { result <- sdk.Process(ctx, p) }()
 	return func() error { cancel(); return <-result }
@@ -174,6 +174,11 @@ func TestTxnSDKProcessorThatLostItsPartitionsCommitsNothing(t *testing.T) {
 	})
 	zombie.ConsumerOptions = []client.ConsumerOption{client.WithMaxPollInterval(500 * time.Millisecond), client.WithSessionTimeout(time.Second)}
 	zombie.AfterTransaction = func(err error) {
+		select {
+		case <-stuck:
+		default:
+			return // with so short a session, a transaction can end before it has handled anything
+		}
 		select {
 		case outcomes <- err:
 		default:

@@ -126,6 +126,8 @@ func TestTxnSDKTransactCommitsOrAborts(t *testing.T) {
 	c, ctx := sharedCluster(t), testContext(t)
 	topic, other := c.createTopic(1, 3), c.createTopic(1, 3)
 	p := c.transactor(topic)
+	before, err := c.client().Admin().DescribeTransaction(ctx, topic) // its epoch is above 0 if the claim was repeated
+	must(t, err)
 	var last *client.Transaction
 	transact := func(value string, then func() error) error {
 		return p.Transact(ctx, func(ctx context.Context, tx *client.Transaction) error {
@@ -155,7 +157,7 @@ func TestTxnSDKTransactCommitsOrAborts(t *testing.T) {
 	must(t, transact("second", func() error { return nil }))
 	c.expectValues(topic, "first", "second")
 	c.expectValues(other, "first", "second")
-	if info, err := c.client().Admin().DescribeTransaction(ctx, topic); err != nil || info.ProducerEpoch != 4 || info.State != "CompleteCommit" {
+	if info, err := c.client().Admin().DescribeTransaction(ctx, topic); err != nil || info.ProducerEpoch != before.ProducerEpoch+4 || info.State != "CompleteCommit" {
 		t.Fatalf("after four transactions: %+v, %v", info, err)
 	}
 }
@@ -193,6 +195,7 @@ func TestTxnSDKSplitsABatchWithinItsEpoch(t *testing.T) {
 	}
 	must(t, postValues(ctx, tx, topic, want...))
 	must(t, c.client().Admin().AlterTopic(ctx, topic, client.TopicChange{Set: map[string]string{"max.message.bytes": "1000"}}))
+	c.awaitBrokersAgree()
 	must(t, tx.Commit(ctx))
 	c.expectValues(topic, want...)
 }
@@ -222,7 +225,7 @@ func TestTxnSDKTimeoutAbortsAndTheProducerGoesOn(t *testing.T) {
 	t.Parallel()
 	c, ctx := sharedCluster(t), testContext(t)
 	topic := c.createTopic(1, 3)
-	p := c.transactor(topic, client.WithTransactionTimeout(2*time.Second))
+	p := c.transactor(topic, client.WithTransactionTimeout(5*time.Second))
 	slow := c.begin(p, topic, "slow")
 	c.awaitNothingOpen(topic)
 	expectRemedy(t, slow.Commit(ctx), client.RemedyRetry, false, nil)
@@ -247,6 +250,7 @@ func TestTxnSDKBackToBack(t *testing.T) {
 	c, ctx := sharedCluster(t), testContext(t)
 	topic, strict := c.createTopic(1, 3), c.createTopic(1, 3, "cleanup.policy=compact")
 	p := c.transactor(topic, client.WithRetryBackoff(time.Hour, time.Hour), client.WithBatchSize(0))
+	c.awaitTransactionCoordinators()
 	var want []string
 	write := func(tx *client.Transaction) {
 		values := []string{fmt.Sprint(len(want)), fmt.Sprint(len(want) + 1), fmt.Sprint(len(want) + 2)}
