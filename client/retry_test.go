@@ -150,13 +150,15 @@ func TestLaterRecordsGoOnAfterOneHasFailedForGood(t *testing.T) {
 
 func TestBatchThatMayBeWrittenKeepsItsNumbersWhenAnEarlierOneIsGivenUp(t *testing.T) {
 	story(t, []int32{1}, func(w *world) {
-		p := w.producer(alone, client.WithDeliveryTimeout(10*time.Second), client.WithRequestTimeout(time.Second))
+		// The try that is under way when b's time is up ends just after 12 s, whatever the jitter, and c has until 12.9 s.
+		p := w.producer(alone, client.WithDeliveryTimeout(10*time.Second), client.WithRequestTimeout(3*time.Second),
+			client.WithRetryBackoff(10*time.Millisecond, 10*time.Millisecond))
 		w.send(p, to(0, "a"))
 		w.Script(func(try fake.Try) fake.Verdict {
 			return fake.Verdict{Hold: try.Batch.BaseSequence() == 1 || try.Number == 2}
 		})
 		lost := p.SendAsync(w.ctx, to(0, "b"))
-		time.Sleep(900 * time.Millisecond)
+		time.Sleep(2900 * time.Millisecond)
 		kept := p.SendAsync(w.ctx, to(0, "c"))
 		w.failed(w.result(lost), true, client.ErrDeliveryTimeout)
 		w.must(w.result(kept))

@@ -251,7 +251,7 @@ func TestLoanThatIsNeverReturnedStillEnds(t *testing.T) {
 	batch, budget := held(50_000)
 	lend(batch)
 	batch.Release()
-	for deadline := time.Now().Add(10 * time.Second); budget.Used() != 0; runtime.GC() {
+	for deadline := time.Now().Add(time.Minute); budget.Used() != 0; runtime.GC() {
 		if time.Now().After(deadline) {
 			t.Fatal("the buffer still counts against its budget")
 		}

@@ -50,10 +50,19 @@ func At[T any](ctx context.Context, c *Cluster, address string, call Call[T]) (a
 	bounded, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	answer, err = call(bounded, conn)
-	if err != nil && ctx.Err() != nil {
+	if err != nil && hasEnded(ctx) {
 		return answer, fmt.Errorf("the broker at %s has not answered: %w", address, ctx.Err())
 	}
 	return answer, conn.Explain(err)
+}
+
+// hasEnded reports whether ctx has ended, and waits for that if its deadline has passed. The broker is told the
+// deadline too, and may end a call before the context's own timer has run.
+func hasEnded(ctx context.Context) bool {
+	if deadline, ok := ctx.Deadline(); ok && !time.Now().Before(deadline) {
+		<-ctx.Done()
+	}
+	return ctx.Err() != nil
 }
 
 type reply[T any] struct {
