@@ -87,18 +87,18 @@ func TestLanesThroughTheCLI(t *testing.T) {
 
 func TestWeightsHoldForAReaderThatOutrunsItsFetches(t *testing.T) {
 	t.Parallel()
-	const records, lanePatience = 20_000, 250 * time.Millisecond
+	const records, tolerance, lanePatience = 20_000, 100, 250 * time.Millisecond
 	c := sharedCluster(t)
-	// One batch holds a lower lane's share, and not that of the highest. So that one runs dry, and must be waited for.
-	producer := c.producer(client.WithBatchSize(800<<10), client.WithLinger(time.Minute))
 	topic, ctx := c.createTopic(1, 1, threeLanes), testContext(t)
 	want := map[string]int{"high": 60, "normal": 30, "low": 10}
-	for lane := range want {
+	// Only the highest lane is waited for when it runs dry. So the others have their whole shares in one batch.
+	for lane, batchSize := range map[string]int{"high": 16 << 10, "normal": 800 << 10, "low": 800 << 10} {
+		producer := c.producer(client.WithBatchSize(batchSize), client.WithLinger(time.Minute))
 		for range records {
 			must(t, producer.Post(ctx, client.Record{Topic: topic, Priority: lane, Value: make([]byte, 100)}))
 		}
+		must(t, producer.Flush(ctx))
 	}
-	must(t, producer.Flush(ctx))
 	sdk := c.client()
 	eventually(t, func() error {
 		reader, err := sdk.NewReader(client.WithPrefetchBytes(1 << 20))
@@ -110,19 +110,19 @@ func TestWeightsHoldForAReaderThatOutrunsItsFetches(t *testing.T) {
 			must(t, err)
 			now := time.Now()
 			last, longestWait = now, max(longestWait, now.Sub(last))
-			if counts[m.Priority], read = counts[m.Priority]+1, read+1; read == records {
+			counts[m.Priority], read = counts[m.Priority]+1, read+1
+			if off := 100*counts[m.Priority] - want[m.Priority]*read; max(off, -off) > 100*tolerance {
+				err = fmt.Errorf("of %d records, the lanes gave %v, and the longest wait was %s", read, counts, longestWait)
+				if longestWait < lanePatience*4/5 { // or else the reader may rightly have gone on without a lane
+					t.Fatal(err)
+				}
+				return err
+			}
+			if read == records {
 				break
 			}
 		}
-		for lane, percent := range want {
-			if off := 100*counts[lane] - percent*records; max(off, -off) > 2*records {
-				err = fmt.Errorf("of %d records, the lanes gave %v, and the longest wait was %s", records, counts, longestWait)
-			}
-		}
-		if longestWait < lanePatience*4/5 { // or else the reader may rightly have gone on without a lane
-			must(t, err)
-		}
-		return err
+		return nil
 	})
 }
 
