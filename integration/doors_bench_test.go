@@ -79,6 +79,9 @@ func (l doorLoad) round(c *cluster, dial bareDialer) doorRound {
 	for i := range producers {
 		p := i % len(partitions)
 		producers[i] = dial(c.t, c.node(id.Node(partitions[p].Leader)), bareWrite{name, described.ID[:], int32(p), batch})
+		// So that the round times neither the opening of a connection nor that of a log.
+		must(c.t, producers[i].send())
+		must(c.t, producers[i].await())
 	}
 
 	latencies := make([][]time.Duration, l.connections)
@@ -86,16 +89,18 @@ func (l doorLoad) round(c *cluster, dial bareDialer) doorRound {
 	cpu, began := timeOnCPU(c.Nodes()), time.Now()
 	for i, p := range producers {
 		all.Go(func() (err error) {
-			defer p.Close()
 			latencies[i], err = l.drive(p)
 			return err
 		})
 	}
 	must(c.t, all.Wait())
 	elapsed, cpu := time.Since(began), timeOnCPU(c.Nodes())-cpu
+	for _, p := range producers {
+		must(c.t, p.Close())
+	}
 
 	sorted := slices.Sorted(slices.Values(slices.Concat(latencies...)))
-	missing := len(sorted) * l.records
+	missing := (len(producers) + len(sorted)) * l.records
 	for _, p := range c.awaitPartitions(name, func(client.PartitionDescription) bool { return true }) {
 		missing -= int(p.EndOffset)
 	}
