@@ -22,17 +22,20 @@ type Load struct {
 }
 
 const (
-	// timedEvery is how many records share one latency sample when they are sent as fast as possible, where
-	// reading the clock twice for each would cost a good part of the CPU. It is a prime, so that the samples
-	// fall on every place in a batch.
+	// timedEvery is how many records share one latency sample when they are sent fast, where reading the
+	// clock twice for each would cost a good part of the CPU. It is a prime, so that the samples fall on every
+	// place in a batch.
 	timedEvery = 17
 	// fewRecords is the size of a run below which every record is timed.
 	fewRecords = 200_000
+	// fastRate is the rate of one writer from which the same goes for a schedule. The records between two samples are
+	// then sent with the first, which is at most a third of a millisecond early.
+	fastRate = 50_000
 )
 
 // stride returns how many records there are to each that is timed.
 func (l Load) stride() int64 {
-	if l.Sync || l.Rate > 0 || l.Records > 0 && l.Records < fewRecords {
+	if l.Sync || l.Rate > 0 && l.Rate < fastRate*l.Writers || l.Records > 0 && l.Records < fewRecords {
 		return 1
 	}
 	return timedEvery

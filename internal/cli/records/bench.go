@@ -64,7 +64,8 @@ send to its acknowledgement.
 
 At full speed, latency is mostly the wait in the producer's buffer, and one
 record in 17 is timed. Use --sync or --rate to measure the cluster's latency.
-With --rate, it runs from the moment at which each record was due.`,
+With --rate, it runs from the moment at which a record was due; from 50,000 a
+second for each writer, again one in 17 is timed.`,
 		Example: `  sluice bench produce
   sluice bench produce --record-size 1024 --batch-size 1048576 --duration 5s
   sluice bench produce --sync --writers 48 --topic-set flush.messages=1
