@@ -106,20 +106,29 @@ func (l *Log) deleteUnsaved(start record.Offset) error {
 	if err == nil {
 		err = l.saveSegment(opening)
 	}
+	// Nothing can rebuild that snapshot once the checkpoint lasts, unless the checkpoint ends there.
+	if err == nil && next > first {
+		err = l.store.fs.SyncDir(l.folder())
+	}
 	if err == nil {
 		err = l.saveCheckpoint(c, c.encode())
 	}
 	if err != nil {
 		return err
 	}
-	l.store.forget(locked(l, func() []*segment {
+	dropped := locked(l, func() []*segment {
 		l.saved, l.synced, l.unsaved = c.marks, max(l.synced, end), 0
 		for _, later := range l.segmentsFrom(end) {
 			l.unsaved += later.size
 		}
 		return l.dropBelow(start)
-	}))
-	return l.deleteBelow(start)
+	})
+	l.store.forget(dropped)
+	// Start has moved, so no call will come back for these. They go before its mark, which may need their room.
+	for _, old := range dropped {
+		err = errors.Join(err, l.remove(old.name()))
+	}
+	return errors.Join(err, l.deleteBelow(start))
 }
 
 // deleteBelow writes no bytes, and leaves alone the files that an append may be using. The caller holds disk.
