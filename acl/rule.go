@@ -167,11 +167,8 @@ func checkHost(host string) error {
 	if host == Wildcard {
 		return nil
 	}
-	switch addr, err := netip.ParseAddr(host); {
-	case err != nil:
+	if _, err := netip.ParseAddr(host); err != nil {
 		return errcode.New(errcode.InvalidRequest, "the host %.100q is not an IP address or *; names and ranges are never matched", host)
-	case addr.IsUnspecified():
-		return errcode.New(errcode.InvalidRequest, "no client connects from the host %s; write * for every host", addr)
 	}
 	return nil
 }

@@ -22,8 +22,6 @@ func TestMalformedRulesAreRefused(t *testing.T) {
 		"the limit is 1024":   func(r *Rule) { r.Name = strings.Repeat("x", 1025) },
 		"not UTF-8":           func(r *Rule) { r.Principal = "User:\xff" },
 		"not an IP address":   func(r *Rule) { r.Host = "10.0.0.0/8" },
-		"0.0.0.0; write *":    func(r *Rule) { r.Host = "::ffff:0.0.0.0" },
-		"::; write *":         func(r *Rule) { r.Host = "::" },
 	} {
 		r := sample
 		spoil(&r)
