@@ -240,6 +240,10 @@ func (l *Log) checkpoint(rewound disposal) error {
 	for i := 0; i < len(unsaved) && err == nil; i++ {
 		err = l.saveSegment(unsaved[i])
 	}
+	// Recovery makes a lost snapshot anew only past the checkpoint, so they must last first.
+	if err == nil && len(unsaved) > 0 {
+		err = l.store.fs.SyncDir(l.folder())
+	}
 	if err == nil {
 		err = l.saveCheckpoint(c, e)
 	}

@@ -58,3 +58,25 @@ func TestDeletingUnsavedSegmentsFreesThemThoughTheDiskHasJustFilled(t *testing.T
 		b.holds(written[int(start)/2*pairSize:])
 	}
 }
+
+func TestPowerLossDuringACheckpointKeepsTheHistoryBeforeEachSegment(t *testing.T) {
+	const crashesPerOperation = 5
+	eachSeed(t, func(t *testing.T, rng *rand.Rand) {
+		b := newBench(t)
+		b.fill(1, 56)
+		must(t, b.Sync())
+		b.hook = func(vfs.Op) error {
+			for range crashesPerOperation {
+				f := b.fork(func(f *bench) { f.mem.Crash(rng) })
+				f.SetCommitted(34)
+				must(t, f.AdvanceStart(34))
+				must(t, f.Truncate(36))
+				_, known, err := f.CheckSequence(sent(batch(36, 1, 2), 1, 0, 26))
+				must(t, err)
+				equal(t, "the fifth last batch is remembered", known, true)
+			}
+			return nil
+		}
+		must(t, b.Checkpoint())
+	})
+}
