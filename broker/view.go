@@ -12,6 +12,7 @@ import (
 	"github.com/sluicemq/sluice/errcode"
 	"github.com/sluicemq/sluice/internal/id"
 	"github.com/sluicemq/sluice/metadata"
+	"github.com/sluicemq/sluice/record"
 )
 
 // View is one image as one caller may see it, and all that a door gets of the metadata. Every caller sees the brokers.
@@ -20,14 +21,22 @@ type View struct {
 	image  *metadata.Image
 	guard  *auth.Guard
 	caller *auth.Caller
+	// newest is a later image if the broker is in the middle of applying one, and else the same.
+	newest *metadata.Image
 }
 
 // View returns the present image as a caller may see it.
-func (b *Broker) View(caller *auth.Caller) View { return NewView(b.image(), b.guard, caller) }
+func (b *Broker) View(caller *auth.Caller) View {
+	v := NewView(b.image(), b.guard, caller)
+	if newest := b.replicas.Newest(); newest.Version() > v.Version() {
+		v.newest = newest
+	}
+	return v
+}
 
 // NewView returns any image as a guard lets a caller see it.
 func NewView(image *metadata.Image, guard *auth.Guard, caller *auth.Caller) View {
-	return View{image, guard, caller}
+	return View{image, guard, caller, image}
 }
 
 func (b *Broker) viewOf(ctx context.Context) View { return b.View(auth.CallerOf(ctx)) }
@@ -77,6 +86,15 @@ func (v View) Partition(tp id.TopicPartition) (*metadata.Topic, *metadata.Partit
 		return t, p
 	}
 	return nil, nil
+}
+
+// Leader says where a client that was turned away from a partition should go, or returns nil. It may be ahead of the
+// rest of the view, so that a write which a change of leader has just ended is not sent back here.
+func (v View) Leader(tp id.TopicPartition) (*metadata.Broker, record.LeaderEpoch) {
+	if t, p := v.newest.Partition(tp); p != nil && v.sees(t.Name) {
+		return v.newest.Broker(p.Leader), p.LeaderEpoch
+	}
+	return nil, record.NoLeaderEpoch
 }
 
 // Topic finds a topic for an operation. The right is checked first, so a refusal does not tell whether it exists.

@@ -5,12 +5,14 @@ import (
 	"compress/gzip"
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"hash/crc32"
 	"io"
 	"slices"
 	"strings"
 	"testing"
 
+	"github.com/twmb/franz-go/pkg/kmsg"
 	"google.golang.org/grpc/codes"
 
 	"github.com/sluicemq/sluice/errcode"
@@ -164,7 +166,8 @@ func TestGRPCSequencesSurviveFailoverAndRestart(t *testing.T) {
 
 func TestGRPCStuckPartitionHoldsUpNoOtherAndIsAnsweredAtShutdown(t *testing.T) {
 	t.Parallel()
-	c := startCluster(t, withBrokers(4), withControllers(1))
+	c := startCluster(t, withBrokers(4), withControllers(1), // the paused broker must stay in sync
+		withSetting("broker.session.timeout.ms", "60000"), withSetting("replica.lag.time.max.ms", "60000"))
 	topic := c.grpcTopic(nil, []int32{1, 2, 3}, []int32{1, 2, 4})
 	p := c.grpcProducer(1, topic)
 	p.writeAt(0, 0, grpcBatch("settled"))
@@ -179,7 +182,22 @@ func TestGRPCStuckPartitionHoldsUpNoOtherAndIsAnsweredAtShutdown(t *testing.T) {
 	must(t, p.Send(&sluicev1.ProduceRequest{RequestId: 2, TimeoutMs: 1, Batches: both[:1]}))
 	grpcWantError(t, p.results(1)[0].GetError(), errcode.RequestTimedOut, "")
 
+	// A Kafka write waits too. It has been taken once the one behind it, to the free partition, is in the log.
+	kafka := kafkaTopic{kafkaConn: kafkaDial(t, c, 1), name: topic.GetName()}
+	stuck, free := kafka.produceRequest(12, -1, kafkaBatch("stuck")), kafka.produceRequest(12, -1, kafkaBatch("free"))
+	free.Topics[0].Partitions[0].Partition = 1
+	kafka.send(stuck, free)
+	eventually(t, func() error {
+		if end := c.grpcEnd(1, topic, 1); end != 2 {
+			return fmt.Errorf("the free partition ends at %d", end)
+		}
+		return nil
+	})
+
 	c.stop(1)
+	refused := kafkaReceive[*kmsg.ProduceResponse](kafka.kafkaConn, stuck).Topics[0].Partitions[0]
+	kafkaWantCode(t, refused.ErrorCode, errcode.NotLeaderOrFollower)
+	kafkaEqual(t, "the hint's leader", refused.CurrentLeader.LeaderID, 2)
 	last := p.results(1)[0]
 	grpcWantError(t, last.GetError(), errcode.LeaderEpochEnded, "")
 	if e := last.GetError(); last.GetRequestId() != 1 || !e.GetOutcomeUnknown() || e.GetLeader().GetAddress() != c.node(2).GRPC {

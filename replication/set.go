@@ -73,7 +73,8 @@ type Set struct {
 	newFetcher signal
 	tickWanted signal
 
-	view atomic.Pointer[view]
+	view   atomic.Pointer[view]
+	newest atomic.Pointer[metadata.Image]
 	// controllerHeard is the stamp from which the controller has promised not to fence this broker.
 	controllerHeard atomic.Int64
 	subscriptions   atomic.Uint64
@@ -111,6 +112,7 @@ func NewSet(now time.Time, config Config) *Set {
 		newFetcher: newSignal(), tickWanted: newSignal(),
 	}
 	s.view.Store(&view{image: metadata.Empty(), replicas: map[id.Topic][]*Replica{}})
+	s.newest.Store(s.Image())
 	s.disk.init(now, config)
 	s.requests.init()
 	return s
@@ -118,6 +120,10 @@ func NewSet(now time.Time, config Config) *Set {
 
 // Image returns the last image that the replicas have acted on.
 func (s *Set) Image() *metadata.Image { return s.view.Load().image }
+
+// Newest is [Set.Image], or the image that the replicas are acting on at this moment. The writes that it ends are answered
+// before it becomes the Image.
+func (s *Set) Newest() *metadata.Image { return s.newest.Load() }
 
 // Replica returns this broker's replica of a partition, or nil.
 func (s *Set) Replica(tp id.TopicPartition) *Replica { return s.view.Load().replica(tp) }
@@ -149,6 +155,7 @@ func (s *Set) Apply(now time.Time, image *metadata.Image) {
 	if self == nil || self.Process != s.config.Process || image.Version() <= old.image.Version() {
 		return
 	}
+	s.newest.Store(image)
 	delta := metadata.Diff(old.image, image)
 	next := &view{image: image, epoch: self.Epoch, replicas: maps.Clone(old.replicas)}
 	for _, topic := range delta.Removed {

@@ -56,10 +56,8 @@ func partitionError(view broker.View, reach metadata.Reach, tp id.TopicPartition
 	if code := errcode.Of(err); code != errcode.NotLeaderOrFollower && code != errcode.FencedLeaderEpoch && code != errcode.LeaderEpochEnded {
 		return e
 	}
-	if _, p := view.Partition(tp); p != nil {
-		if leader := view.Broker(p.Leader); leader != nil && reach.GRPCAddress(leader) != "" {
-			e.Leader = &sluicev1.LeaderHint{Broker: int32(leader.ID), LeaderEpoch: int32(p.LeaderEpoch), Address: reach.GRPCAddress(leader)}
-		}
+	if leader, epoch := view.Leader(tp); leader != nil && reach.GRPCAddress(leader) != "" {
+		e.Leader = &sluicev1.LeaderHint{Broker: int32(leader.ID), LeaderEpoch: int32(epoch), Address: reach.GRPCAddress(leader)}
 	}
 	return e
 }

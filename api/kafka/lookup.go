@@ -86,15 +86,15 @@ func (h *leaderHints) find(tp id.TopicPartition, code errcode.Code) (leaderHint,
 	if !h.wanted || code != errcode.NotLeaderOrFollower && code != errcode.FencedLeaderEpoch {
 		return leaderHint{}, false
 	}
-	_, p := h.view.Partition(tp)
-	if p == nil {
+	node, epoch := h.view.Leader(tp)
+	if node == nil {
 		return leaderHint{}, false
 	}
-	leader, ok := endpointOf(h.view.Broker(p.Leader), h.reach)
+	leader, ok := endpointOf(node, h.reach)
 	if ok && !slices.Contains(h.endpoints, leader) {
 		h.endpoints = append(h.endpoints, leader)
 	}
-	return leaderHint{p.Leader, p.LeaderEpoch}, ok
+	return leaderHint{node.ID, epoch}, ok
 }
 
 func (h leaderHint) encode(e *encoder, tag uint32) {
